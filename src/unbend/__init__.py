@@ -1,0 +1,32 @@
+"""Fast, reproducible low-dimensional maps of high-dimensional data."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from unbend import datasets
+    from unbend.estimators.functions import Neighbors, landmark_start, nearest_neighbors
+    from unbend.estimators.umap import UMAP
+
+__version__ = "0.1.0"
+__all__ = ["UMAP", "Neighbors", "datasets", "landmark_start", "nearest_neighbors"]
+
+# Names load on first use, so that importing the package loads neither NumPy nor Numba.
+_HOMES = {
+    "UMAP": "estimators.umap",
+    "Neighbors": "estimators.functions",
+    "landmark_start": "estimators.functions",
+    "nearest_neighbors": "estimators.functions",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'unbend' has no attribute {name!r}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"unbend.{_HOMES[name]}"), name)
+    return importlib.import_module(f"unbend.{name}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,185 @@
+"""Stages of the estimators that are useful alone: the neighbour search and the landmark start."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import validate_params
+
+from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_matrix, at_least, find_lists
+from unbend.graph.fuzzy import Fuzzy
+from unbend.graph.tiles import tile
+from unbend.neighbors.search import Distinct, distinct_rows, put_self_first, search
+from unbend.neighbors.supplied import supplied_lists
+from unbend.runtime.jit import Array
+from unbend.runtime.keys import generator
+from unbend.runtime.threads import start_workers
+from unbend.runtime.warn import warn
+from unbend.start.landmark import N_LANDMARKS, landmark_positions
+from unbend.start.scale import scaled
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbors:
+    """The result of `nearest_neighbors`.
+
+    Attributes
+    ----------
+    indices : int32 array of shape (n_rows, n_neighbors)
+        Row numbers in the searched data, nearest first.
+    distances : float64 array of shape (n_rows, n_neighbors)
+        The distances to those rows.
+    """
+
+    indices: Array
+    distances: Array
+    _data: Distinct = field(repr=False)
+
+    def query(self, X: Any, n_neighbors: int | None = None, n_jobs: int | None = -1) -> "Neighbors":
+        """Find the nearest rows of the searched data for new rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+        n_neighbors : int, optional
+            By default, as many as in the first search. An approximate index is tuned to that
+            number, so its recall falls for many more.
+        n_jobs : int, default=-1
+            Threads to use; -1 means all cores.
+
+        Returns
+        -------
+        Neighbors
+            A row's result does not depend on the other rows of `X`.
+        """
+        data, X = self._data, as_matrix(X)
+        k = self.indices.shape[1] if n_neighbors is None else n_neighbors
+        if not 1 <= k <= len(data.places):
+            raise ValueError(f"n_neighbors must be from 1 to {len(data.places)}, but is {k}.")
+        with start_workers(n_jobs) as workers:
+            queries = data.space.rows(X, workers)
+            indices, squared = data.index.query(queries, min(k, len(data.index.rows)), workers)
+        indices, lengths = data.with_repeats(indices, data.space.lengths(squared), k)
+        return Neighbors(indices, data.space.distances(lengths), data)
+
+
+@validate_params(
+    {"n_neighbors": [at_least(1)], **SEARCH_CONSTRAINTS}, prefer_skip_nested_validation=True
+)
+def nearest_neighbors(
+    X: Any,
+    n_neighbors: int = 15,
+    *,
+    metric: str = "euclidean",
+    nn_method: str = "auto",
+    random_state: Any = 0,
+    n_jobs: int | None = -1,
+) -> Neighbors:
+    """Find each row's nearest rows. The row itself comes first.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+    n_neighbors : int, default=15
+        How many to find, counting the row itself.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    nn_method : {"auto", "exact", "kd_tree", "brute_force", "approximate"}, default="auto"
+        "auto" searches exactly where that is cheap. "approximate" works until a sample shows that
+        it has found at least 95% of the true neighbours.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the approximate search.
+    n_jobs : int, default=-1
+        Threads to use; -1 means all cores. The result does not depend on it.
+
+    Returns
+    -------
+    Neighbors
+        With `indices`, `distances`, and `query` for new rows.
+
+    Examples
+    --------
+    >>> import unbend
+    >>> found = unbend.nearest_neighbors([[0.0], [1.0], [5.0]], 2)
+    >>> found.indices.tolist()
+    [[0, 1], [1, 0], [2, 1]]
+    >>> found.query([[4.5]]).distances.tolist()
+    [[0.5, 3.5]]
+    """
+    X = as_matrix(X)
+    k = min(n_neighbors, len(X))
+    if k < n_neighbors:
+        warn(f"n_neighbors is {n_neighbors}, but X has {k} row(s); using {k}.")
+    with start_workers(n_jobs) as workers:
+        data = distinct_rows(X, metric, workers)
+        data, lists = search(data, k - 1, nn_method, generator(random_state), workers)
+    everyone = np.arange(len(lists.indices), dtype=np.int32)
+    indices = np.column_stack([everyone, lists.indices])
+    indices, lengths = data.with_repeats(indices, np.pad(lists.lengths, ((0, 0), (1, 0))), k)
+    indices = put_self_first(indices[data.places])
+    return Neighbors(indices, data.space.distances(lengths[data.places]), data)
+
+
+@validate_params(
+    {
+        "n_components": [at_least(1)],
+        "n_neighbors": [at_least(2)],
+        "n_landmarks": [at_least(1)],
+        **SEARCH_CONSTRAINTS,
+    },
+    prefer_skip_nested_validation=True,
+)
+def landmark_start(
+    X: Any = None,
+    n_components: int = 2,
+    *,
+    graph: Any = None,
+    n_neighbors: int = 15,
+    n_landmarks: int = N_LANDMARKS,
+    metric: str = "euclidean",
+    nn_method: str = "auto",
+    random_state: Any = 0,
+    n_jobs: int | None = -1,
+) -> Array:
+    """Lay out distances along the neighbour graph: the default start of `UMAP`, for any optimiser.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features), optional
+        The data. It may be left out if `graph` is given.
+    n_components : int, default=2
+    graph : sparse matrix, (indices, distances) or Neighbors, optional
+        Distances from each row to its neighbours. By default they are found in `X`.
+    n_neighbors : int, default=15
+        The most neighbours to use for a row, counting the row itself.
+    n_landmarks : int, default=200
+        The most landmarks to use. The time to place them grows with the cube of their number.
+    metric, nn_method, random_state, n_jobs
+        As in `nearest_neighbors`.
+
+    Returns
+    -------
+    float32 array of shape (n_rows, n_components)
+        Centred, at about the size of a finished UMAP.
+
+    Examples
+    --------
+    >>> import unbend
+    >>> X, sheet = unbend.datasets.swiss_roll(2000)
+    >>> unbend.landmark_start(X).shape
+    (2000, 2)
+    """
+    if X is None and graph is None:
+        raise ValueError("landmark_start needs X, graph or both.")
+    rng = generator(random_state)
+    with start_workers(n_jobs) as workers:
+        if X is None:
+            lists = supplied_lists(graph, None, n_neighbors - 1)
+            rows, places = None, np.arange(len(lists.indices))
+        else:
+            data = distinct_rows(as_matrix(X), metric, workers)
+            data, lists = find_lists(data, n_neighbors - 1, nn_method, graph, rng, workers)
+            rows, places = data.index.rows, data.places
+        edges = Fuzzy().graph(lists, workers)
+        tiles = tile(edges.starts, edges.targets, edges.weights, workers)
+        points = landmark_positions(edges, tiles, rows, n_components, rng, workers, n_landmarks)
+    return scaled(points, edges, rng)[places]

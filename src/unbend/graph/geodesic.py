@@ -1,0 +1,74 @@
+"""Shortest paths along a graph's edges."""
+
+import numpy as np
+
+from unbend.graph.edges import Graph
+from unbend.runtime.jit import Array, inline, kernel
+
+
+@inline
+def _sift_up(heap: Array, places: Array, reach: Array, place: int, row: int) -> None:
+    while place > 0 and reach[heap[(place - 1) >> 1]] > reach[row]:
+        heap[place] = heap[(place - 1) >> 1]
+        places[heap[place]] = place
+        place = (place - 1) >> 1
+    heap[place], places[row] = row, place
+
+
+@inline
+def _pop(heap: Array, places: Array, reach: Array, last: int) -> int:
+    """Take the nearest row. Its hole sinks to a leaf, and the row at `last` fills it."""
+    row, hole = heap[0], 0
+    while 2 * hole + 1 < last:
+        child = 2 * hole + 1 + (reach[heap[2 * hole + 2]] < reach[heap[2 * hole + 1]])
+        heap[hole], places[heap[child]] = heap[child], hole
+        hole = child
+    if hole < last:
+        _sift_up(heap, places, reach, hole, heap[last])
+    return row
+
+
+@kernel
+def _dijkstra(
+    starts: Array,
+    targets: Array,
+    lengths: Array,
+    sources: Array,
+    reach: Array,
+    nearest: Array,
+    heap: Array,
+    places: Array,
+) -> None:
+    size = len(sources)
+    for place in range(size):
+        heap[place], places[sources[place]] = sources[place], place
+    while size:
+        size -= 1
+        row = _pop(heap, places, reach, size)
+        for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            other, through = np.uint32(targets[edge]), reach[row] + lengths[edge]
+            if through < reach[other]:
+                reach[other], nearest[other] = through, nearest[row]
+                if places[other] < 0:
+                    places[other], size = size, size + 1
+                _sift_up(heap, places, reach, np.int64(places[other]), np.int32(other))
+
+
+class Territories:
+    """Each row's nearest source along the graph, kept up to date as sources are added."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self.sources = np.empty(0, np.int64)
+        self.reach = np.full(len(graph), np.inf, np.float32)  # the length of the path
+        self.nearest = np.full(len(graph), -1, np.int32)  # an index into `sources`
+
+    def add(self, sources: Array) -> None:
+        """Grow new, distinct sources over the rows that they are nearest to."""
+        graph = self._graph
+        self.reach[sources] = 0
+        self.nearest[sources] = len(self.sources) + np.arange(len(sources))
+        self.sources = np.append(self.sources, sources)
+        scratch = np.empty(len(graph), np.int32), np.full(len(graph), -1, np.int32)
+        edges = graph.starts, graph.targets, graph.lengths
+        _dijkstra(*edges, sources.astype(np.int64), self.reach, self.nearest, *scratch)

@@ -1,0 +1,75 @@
+"""A small stand-in for a graph: landmarks, the cells around them, and the links between cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
+
+from unbend.graph.edges import Graph
+from unbend.graph.geodesic import Territories
+from unbend.runtime.jit import Array, kernel
+
+# A noisy graph has the odd edge across a fold, but seldom three between the same two cells.
+_EDGES_PER_LINK = 3
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    rows: Array
+    cells: Array  # each row's landmark, or -1 if its component has none
+    geodesics: Array  # between landmarks; infinite where no path joins them
+
+
+def _grow(graph: Graph, count: int, rng: np.random.Generator) -> Territories:
+    """Draw half of the landmarks evenly, and the rest as k-means++ does, but along the graph.
+
+    A cell grown along the graph cannot straddle a fold, as a cell of the feature space can.
+    """
+    territories = Territories(graph)
+    territories.add(rng.choice(len(graph), count - count // 2, replace=False))
+    if count > 1:
+        remote = np.minimum(territories.reach, np.finfo(np.float32).max).astype(float) ** 2
+        priority = remote / rng.exponential(size=len(graph))
+        priority[territories.sources] = -1
+        territories.add(np.sort(np.argpartition(-priority, count // 2 - 1)[: count // 2]))
+    return territories
+
+
+@kernel
+def _cross_borders(
+    starts: Array,
+    targets: Array,
+    lengths: Array,
+    cells: Array,
+    reach: Array,
+    shortest: Array,
+    counts: Array,
+) -> None:
+    for row in range(len(cells)):
+        if cells[row] >= 0:
+            paths, crossings = shortest[cells[row]], counts[cells[row]]
+            for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                other = np.uint32(targets[edge])
+                cell = np.uint32(cells[other])
+                paths[cell] = min(paths[cell], reach[row] + lengths[edge] + reach[other])
+                crossings[cell] += 1
+
+
+def find_landmarks(graph: Graph, count: int, rng: np.random.Generator) -> Landmarks:
+    territories = _grow(graph, count, rng)
+    shortest = np.full((count, count), np.inf, np.float32)
+    counts = np.zeros((count, count), np.int64)
+    edges = graph.starts, graph.targets, graph.lengths
+    _cross_borders(*edges, territories.nearest, territories.reach, shortest, counts)
+    first, second = np.nonzero(np.triu(counts, 1))
+    lengths = np.maximum(shortest[first, second], np.finfo(np.float32).tiny).astype(float)
+    support = counts[first, second]
+
+    def links(values: Array, kept: Array | slice = slice(None)) -> sp.csr_matrix:
+        return sp.csr_matrix((values[kept], (first[kept], second[kept])), shape=counts.shape)
+
+    # A weak link stays only where nothing better joins its two sides.
+    bridges = minimum_spanning_tree(links(1 / support)).toarray()[first, second] > 0
+    geodesics = dijkstra(links(lengths, (support >= _EDGES_PER_LINK) | bridges), directed=False)
+    return Landmarks(territories.sources, territories.nearest, geodesics)

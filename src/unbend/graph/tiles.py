@@ -1,0 +1,110 @@
+"""A weighted graph laid out for vector code: 16 rows to a tile, a lane each."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from unbend.runtime.jit import Array, kernel
+from unbend.runtime.lanes import WIDTH, Depth, depth_of, full, multiply_add
+from unbend.runtime.lanes_memory import aligned, gather, load, padded_columns, scatter
+from unbend.runtime.threads import Workers
+
+# Rows are sorted by degree within runs of this length: long enough that a tile's rows have about
+# as many edges, short enough that they still share neighbours in the cache.
+_RUN = 512
+_ONE = depth_of(1)
+
+
+class Tiles(NamedTuple):
+    """Tile `t` has the rows `rows[t]` and the edges `targets[starts[t] : starts[t + 1]]`.
+
+    A spare lane has row `n`, and a spare edge has weight 0.
+    """
+
+    rows: Array
+    degrees: Array  # the sum of each row's weights
+    starts: Array
+    targets: Array
+    weights: Array
+
+
+@kernel
+def _pack(lo: int, hi: int, starts: Array, targets: Array, weights: Array, tiles: Tiles) -> None:
+    for tile in range(lo, hi):
+        for lane in range(WIDTH):
+            row, degree = tiles.rows[tile, lane], np.float32(0)
+            if row + 1 < len(starts):
+                for edge in range(starts[row], starts[row + 1]):
+                    slot = tiles.starts[tile] + edge - starts[row]
+                    tiles.targets[slot, lane] = targets[edge]
+                    tiles.weights[slot, lane] = weights[edge]
+                    degree += weights[edge]
+            tiles.degrees[tile, lane] = degree
+
+
+def tile(starts: Array, targets: Array, weights: Array, workers: Workers) -> Tiles:
+    """Lay out a graph given in compressed rows."""
+    n = len(starts) - 1
+    counts = np.full(-(-n // _RUN) * _RUN, -1)
+    counts[:n] = np.diff(starts)
+    runs = np.argsort(-counts.reshape(-1, _RUN) * _RUN + np.arange(_RUN), axis=1)
+    order = (runs + np.arange(0, n, _RUN)[:, None]).reshape(-1, WIDTH)[: -(-n // WIDTH)]
+    tile_starts = np.append(0, counts[order[:, 0]].cumsum())
+    slots = (tile_starts[-1], WIDTH)
+    tiles = Tiles(
+        np.minimum(order, n).astype(np.uint32),
+        aligned(order.shape, np.float32),
+        tile_starts,
+        aligned(slots, np.uint32),
+        aligned(slots, np.float32),
+    )
+    workers.run(_pack, len(order), _RUN, starts, targets, weights, tiles)
+    return tiles
+
+
+@dataclass
+class Positions:
+    """Two copies of the positions, padded for `gather`: a pass reads one and writes the other."""
+
+    now: Array
+    next: Array
+    depth: Depth
+
+    @classmethod
+    def of(cls, points: Array) -> "Positions":
+        return cls(padded(points), padded(points), depth_of(points.shape[1]))
+
+    def swap(self) -> None:
+        self.now, self.next = self.next, self.now
+
+    def points(self) -> Array:
+        return self.now[:-1, : len(self.depth)].copy()
+
+
+def padded(points: Array) -> Array:
+    """Copy points, with spare columns for `gather` and a spare row for spare lanes."""
+    copy = aligned((len(points) + 1, padded_columns(points.shape[1])), np.float32)
+    copy[:-1, : points.shape[1]] = points
+    return copy
+
+
+@kernel
+def _average(lo: int, hi: int, tiles: Tiles, now: Array, out: Array, depth: Depth) -> None:
+    for tile in range(lo, hi):
+        total = full(np.float32(0), depth)
+        for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
+            there = gather(now, tiles.targets, slot, 0, depth)
+            total = multiply_add(there, load(tiles.weights, slot, _ONE), total)
+        total += gather(now, tiles.rows, tile, 0, depth)
+        scatter(out, tiles.rows, tile, total / (load(tiles.degrees, tile, _ONE) + 1))
+
+
+def smooth(tiles: Tiles, points: Array, passes: int, workers: Workers) -> Array:
+    """Move each point to the weighted mean of itself and its neighbours, `passes` times."""
+    positions = Positions.of(points)
+    for _ in range(passes):
+        arrays = positions.now, positions.next, positions.depth
+        workers.run(_average, len(tiles.rows), _RUN, tiles, *arrays)
+        positions.swap()
+    return positions.points()

@@ -1,0 +1,1 @@
+"""From a weighted graph and a start to a finished map."""

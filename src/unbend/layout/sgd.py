@@ -1,0 +1,86 @@
+"""The original optimiser: edges are sampled by weight, and each moves its ends at once.
+
+Every step reads the one before, so it runs on one thread.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from unbend.graph.edges import Graph
+from unbend.layout.adam import Settings
+from unbend.layout.curve import Curve, attraction, repulsion
+from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.keys import below, mix
+from unbend.runtime.progress import Advance
+
+_BLOCK_EDGES = 500_000  # between chances for Ctrl-C
+
+
+def default_epochs(n: int) -> int:
+    """The counts that umap-learn uses."""
+    return 500 if n <= 10_000 else 200
+
+
+@inline
+def _squared_distance(points: Array, i: int, j: int) -> Any:
+    squared = np.float32(0)
+    for axis in range(points.shape[1]):
+        squared += (points[i, axis] - points[j, axis]) * (points[i, axis] - points[j, axis])
+    return squared
+
+
+@inline
+def _clipped(force: Any, curve: Curve) -> Any:
+    return min(max(force, -curve.limit), curve.limit)
+
+
+@kernel
+def _sample_edges(
+    lo: int,
+    hi: int,
+    edges: tuple[Array, Array],
+    frequencies: Array,
+    points: Array,
+    curve: Curve,
+    strength: np.float32,
+    n_negatives: int,
+    epoch: int,
+    rate: np.float32,
+    key: np.uint64,
+) -> None:
+    for edge in range(lo, hi):
+        if int((epoch + 1) * frequencies[edge]) == int(epoch * frequencies[edge]):
+            continue
+        i, j = edges[0][edge], edges[1][edge]
+        squared = _squared_distance(points, i, j) + curve.touching
+        pull = attraction(curve, squared, squared**curve.b)
+        for axis in range(points.shape[1]):
+            step = rate * _clipped(pull * (points[j, axis] - points[i, axis]), curve)
+            points[i, axis] += step
+            points[j, axis] -= step
+        for draw in range(n_negatives):
+            other = below(mix(key, edge * n_negatives + draw), len(points))
+            squared = _squared_distance(points, i, other) + curve.softening
+            push = strength * repulsion(curve, squared, squared**curve.b)
+            for axis in range(points.shape[1]):
+                force = push * (points[i, axis] - points[other, axis])
+                points[i, axis] += rate * _clipped(force, curve)
+
+
+def optimize(
+    graph: Graph, start: Array, settings: Settings, key: np.uint64, advance: Advance
+) -> Array:
+    points, curve = start.copy(), settings.curve
+    frequencies = graph.weights / (graph.weights.max(initial=0) or 1)
+    kept = np.flatnonzero(frequencies * settings.n_epochs >= 1)  # the rest would never be sampled
+    sources = np.searchsorted(graph.starts, kept, side="right") - 1
+    fixed = (sources.astype(np.int32), graph.targets[kept]), frequencies[kept], points, curve
+    sampling = np.float32(settings.repulsion_strength), int(settings.negative_sample_rate)
+    for epoch, epoch_key in enumerate(mix(key, np.arange(settings.n_epochs))):
+        rate = settings.learning_rate * curve.spread**2 * (1 - epoch / settings.n_epochs)
+        for lo in range(0, len(kept), _BLOCK_EDGES):
+            hi = min(lo + _BLOCK_EDGES, len(kept))
+            _sample_edges(lo, hi, *fixed, *sampling, epoch, np.float32(rate), epoch_key)
+        advance(1)
+    return points

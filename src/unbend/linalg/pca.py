@@ -1,0 +1,67 @@
+"""Principal axes from a sample, and the projection of rows onto them."""
+
+import numpy as np
+import scipy.linalg
+
+from unbend.runtime.jit import Array, kernel
+from unbend.runtime.lanes import WIDTH, depth_of, full, multiply_add
+from unbend.runtime.lanes_memory import aligned, broadcast_column, load, store
+from unbend.runtime.threads import Workers, block_rows
+
+_SPARE_AXES = 8  # beyond those wanted: they speed up the convergence of the last ones
+_ROWS_AT_ONCE, _ONE = depth_of(8), depth_of(1)
+
+
+def principal_axes(
+    sample: Array, count: int, iterations: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return up to `count` leading axes as columns, and the share of the variance on each.
+
+    Subspace iteration (Halko, Martinsson and Tropp 2011), which is exact for narrow input.
+    """
+    centred = sample - sample.mean(axis=0)
+    centred /= np.abs(centred).max() or 1
+    width = min(count + _SPARE_AXES, *centred.shape)
+    axes = rng.standard_normal((centred.shape[1], width), dtype=centred.dtype)
+    for _ in range(iterations):
+        spanned = centred.T @ (centred @ axes)
+        axes = scipy.linalg.qr(spanned, mode="economic", check_finite=False)[0]
+    scores = centred @ axes
+    variances, rotation = np.linalg.eigh(scores.T @ scores)
+    axes = fix_signs(axes @ rotation[:, ::-1][:, :count])
+    return axes, variances[::-1][:count] / (np.vdot(centred, centred) or 1)
+
+
+def fix_signs(vectors: Array) -> Array:
+    """Flip each column so that its largest entry is positive."""
+    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
+    return np.where(largest < 0, -vectors, vectors)
+
+
+@kernel
+def _project(lo: int, hi: int, rows: Array, panels: Array, out: Array, tile: Array) -> None:
+    for first in range(lo, hi, len(_ROWS_AT_ONCE)):
+        for panel in range(len(panels)):
+            sums = full(np.float32(0), _ROWS_AT_ONCE)
+            for column in range(rows.shape[1]):
+                values = broadcast_column(rows, first, column, _ROWS_AT_ONCE)
+                sums = multiply_add(values, load(panels, (panel, column), _ONE), sums)
+            store(tile, 0, sums)
+            for level in range(min(len(tile), hi - first)):
+                store(out, (first + level, panel * WIDTH), load(tile, level, _ONE))
+
+
+def project(rows: Array, axes: Array, workers: Workers) -> Array:
+    """Return `rows @ axes` for a multiple of 16 axes.
+
+    Not BLAS, where a row's bits depend on the size of its batch.
+    """
+    panels = aligned((axes.shape[1] // WIDTH, len(axes), WIDTH), np.float32)
+    panels[:] = axes.reshape(len(axes), -1, WIDTH).transpose(1, 0, 2)
+    out = aligned((len(rows), axes.shape[1]), np.float32)
+
+    def task(lo: int, hi: int) -> None:
+        _project(lo, hi, rows, panels, out, aligned((len(_ROWS_AT_ONCE), WIDTH), np.float32))
+
+    workers.run(task, len(rows), block_rows(axes.size))
+    return out

@@ -1,0 +1,1 @@
+"""Nearest neighbours: prepared rows, and indexes made of plain arrays."""

@@ -1,0 +1,73 @@
+"""Finds equal rows, and rearranges rows in place."""
+
+import numpy as np
+
+from unbend.runtime.jit import Array, kernel
+from unbend.runtime.keys import mix
+from unbend.runtime.threads import Workers, block_rows
+
+
+@kernel
+def _hash(lo: int, hi: int, words: Array, salts: Array, hashes: Array) -> None:
+    for row in range(lo, hi):
+        combined = np.uint64(0)
+        for column in range(len(salts)):
+            spread = np.uint64(words[row, column]) * salts[column]
+            combined += spread ^ (spread >> np.uint64(29))
+        hashes[row] = mix(combined, 0)
+
+
+def row_hashes(rows: Array, workers: Workers) -> Array:
+    salts = mix(0, np.arange(1, rows.shape[1] + 1)) | np.uint64(1)
+    hashes = np.empty(len(rows), np.uint64)
+    workers.run(_hash, len(rows), block_rows(rows.shape[1]), rows.view(np.uint32), salts, hashes)
+    return hashes
+
+
+def equal_rows(left: Array, i: Array, right: Array, j: Array, workers: Workers) -> Array:
+    """Return whether each `left[i]` equals its `right[j]`."""
+    equal = np.empty(len(i), bool)
+
+    def task(lo: int, hi: int) -> None:
+        equal[lo:hi] = (left[i[lo:hi]] == right[j[lo:hi]]).all(axis=1)
+
+    workers.run(task, len(i), block_rows(64 * left.shape[1]))
+    return equal
+
+
+@kernel
+def _follow_cycles(rows: Array, order: Array, spare: Array) -> None:
+    for first in range(len(order)):
+        if order[first] == first:
+            continue
+        for column in range(len(spare)):
+            spare[column] = rows[first, column]
+        row = first
+        while order[row] != row:
+            source, order[row] = order[row], row
+            values, target = spare if source == first else rows[source], rows[row]
+            for column in range(len(spare)):
+                target[column] = values[column]
+            row = source
+
+
+def reorder(rows: Array, order: Array) -> None:
+    """Do `rows[:] = rows[order]` for a permutation, without a second copy of the rows."""
+    _follow_cycles(rows, order.astype(np.int64), np.empty(rows.shape[1], rows.dtype))
+
+
+def drop_repeats(rows: Array, workers: Workers) -> tuple[Array, Array]:
+    """Move the distinct rows to the front. Return them, and where each old row now is."""
+    hashes, everyone = row_hashes(rows, workers), np.arange(len(rows))
+    if np.diff(np.sort(hashes)).all():
+        return rows, everyone
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    original = firsts[groups]
+    repeats = np.flatnonzero(original != everyone)
+    collided = repeats[~equal_rows(rows, repeats, rows, original[repeats], workers)]
+    original[collided] = collided
+    kept = original == everyone
+    reorder(rows, np.argsort(~kept, kind="stable"))
+    distinct = rows[: kept.sum()]
+    mostly_repeats = 2 * len(distinct) < len(rows)  # then a view would hold on to dead memory
+    return distinct.copy() if mostly_repeats else distinct, (np.cumsum(kept) - 1)[original]

@@ -1,0 +1,44 @@
+"""The exact index for many columns: every query meets every row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbend.neighbors.scan import empty_lists, new_panel, scan_groups, unpack
+from unbend.runtime.jit import Array
+from unbend.runtime.lanes import WIDTH
+from unbend.runtime.threads import Workers, block_rows
+
+# Rows are scanned in stretches that stay in the second-level cache while the queries go by.
+_STRETCH_VALUES = 100_000
+_LEAST_STRETCH = 256  # rows; fewer would not repay transposing the queries
+_MOST_QUERIES = 256  # in a block, so that small inputs still spread over threads
+
+
+def scan_all(queries: Array, rows: Array, k: int) -> Array:
+    """Return each query's list of its `k` nearest rows, on this thread."""
+    n, columns = rows.shape
+    starts = np.append(np.arange(0, n, max(_LEAST_STRETCH, _STRETCH_VALUES // columns)), n)
+    spans = np.zeros((len(starts) - 1, 2), np.int64)
+    spans[:, 1] = len(queries)
+    everyone = np.arange(len(queries) + WIDTH, dtype=np.int32) % len(queries)
+    lists = empty_lists(len(queries), k)
+    scan_groups(queries, everyone, spans, rows, starts, lists, k, new_panel(columns))
+    return lists
+
+
+@dataclass(frozen=True)
+class ExactIndex:
+    rows: Array
+
+    def query(self, queries: Array, k: int, workers: Workers) -> tuple[Array, Array]:
+        """Return the `k` nearest rows of each query and their squared distances."""
+        lists = empty_lists(len(queries), k)
+
+        def search(lo: int, hi: int) -> None:
+            lists[lo:hi] = scan_all(queries[lo:hi], self.rows, k)
+
+        least = min(4 * WIDTH, WIDTH * -(-len(queries) // (WIDTH * workers.count)))
+        most = max(_MOST_QUERIES, len(queries) // (16 * workers.count))
+        workers.run(search, len(queries), block_rows(self.rows.size, most, least))
+        return unpack(lists, k)

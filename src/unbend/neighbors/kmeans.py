@@ -1,0 +1,31 @@
+"""Cell centres for the approximate index."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from unbend.neighbors.exact import ExactIndex
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+# The cells only route a search, so rough ones do: more of either gains under 1% of recall.
+_SAMPLE_PER_CENTRE = 32
+_ITERATIONS = 4
+
+
+def nearest_centres(rows: Array, centres: Array, workers: Workers) -> Array:
+    return ExactIndex(centres).query(rows, 1, workers)[0][:, 0]
+
+
+def kmeans(rows: Array, count: int, rng: np.random.Generator, workers: Workers) -> Array:
+    """Return `count` centres, by Lloyd's iterations on a sample."""
+    size = min(len(rows), _SAMPLE_PER_CENTRE * count)
+    sample = rows[rng.choice(len(rows), size, replace=False)]
+    centres = sample[:count].copy()
+    for _ in range(_ITERATIONS):
+        labels = nearest_centres(sample, centres, workers)
+        members = sp.csc_array(
+            (np.ones(size, np.float32), labels, np.arange(size + 1)), shape=(count, size)
+        )
+        sizes = np.bincount(labels, minlength=count)[:, None]
+        np.divide(members @ sample, sizes, out=centres, where=sizes > 0)
+    return centres

@@ -1,0 +1,123 @@
+"""Improve neighbour lists with distances between single pairs of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from unbend.neighbors.scan import ONE, empty_lists, insert, pack
+from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.lanes import WIDTH, depth_of, full, multiply_add, total
+from unbend.runtime.lanes_memory import load
+from unbend.runtime.threads import Workers, block_rows
+
+_STRIDE = depth_of(4)  # independent sums, to keep the multiply-add units busy
+_MOST_LINKS = 32  # followed from a row in each direction; the work grows with their square
+_SEEN_SLOTS = 1 << 14  # a forgetful table of the candidates met; it stays in cache
+
+
+@inline
+def squared_distance(left: Array, i: int, right: Array, j: int) -> Any:
+    columns, column = left.shape[1], 0
+    wide = full(np.float32(0), _STRIDE)
+    while column + WIDTH * len(_STRIDE) <= columns:
+        differences = load(left, (i, column), _STRIDE) - load(right, (j, column), _STRIDE)
+        wide = multiply_add(differences, differences, wide)
+        column += WIDTH * len(_STRIDE)
+    narrow = full(np.float32(0), ONE)
+    while column + WIDTH <= columns:
+        difference = load(left, (i, column), ONE) - load(right, (j, column), ONE)
+        narrow = multiply_add(difference, difference, narrow)
+        column += WIDTH
+    result = total(wide) + total(narrow)
+    for last in range(column, columns):
+        result += (left[i, last] - right[j, last]) * (left[i, last] - right[j, last])
+    return result
+
+
+@kernel
+def _rerank(queries: Array, shortlists: Array, rows: Array, lists: Array) -> None:
+    for query in range(len(queries)):
+        for slot in range(shortlists.shape[1]):
+            row = shortlists[query, slot]
+            if row >= 0:
+                insert(lists, query, pack(squared_distance(queries, query, rows, row), row))
+
+
+def rerank(queries: Array, shortlists: Array, rows: Array, k: int) -> Array:
+    """Return lists of the `k` shortlisted rows that are nearest in all columns."""
+    lists = empty_lists(len(queries), k)
+    _rerank(queries, shortlists, rows, lists)
+    return lists
+
+
+@kernel
+def _link(lists: Array, width: int, links: Array, counts: Array) -> None:
+    """List each row's nearest, then the rows that have it among theirs, closest rank first."""
+    for row in range(len(lists)):
+        for slot in range(width):
+            links[row, slot] = lists[row, slot + 1] & 0xFFFFFFFF
+        counts[row] = width
+    for slot in range(width):
+        for row in range(len(lists)):
+            other, mutual = links[row, slot], False
+            for back in range(width):
+                mutual |= links[other, back] == row
+            if not mutual and counts[other] < links.shape[1]:
+                links[other, counts[other]] = row
+                counts[other] += 1
+
+
+@kernel
+def _descend(
+    lo: int,
+    hi: int,
+    rows: Array,
+    links: Array,
+    counts: Array,
+    lists: Array,
+    k: int,
+    seen: Array,
+    candidates: Array,
+) -> None:
+    for row in range(lo, hi):
+        stamp, found = row << 32, 0
+        for slot in range(k):
+            seen[lists[row, slot] & (_SEEN_SLOTS - 1)] = stamp | (lists[row, slot] & 0xFFFFFFFF)
+        for step in range(counts[row] + 1):
+            via = links[row, step] if step < counts[row] else row
+            for slot in range(counts[via]):
+                other = links[via, slot]
+                candidates[found] = other
+                found += seen[other & (_SEEN_SLOTS - 1)] != stamp | other
+                seen[other & (_SEEN_SLOTS - 1)] = stamp | other
+        for i in range(found):
+            other = candidates[i]
+            key = pack(squared_distance(rows, row, rows, other), other)
+            if key < lists[row, k - 1]:
+                known = False
+                for slot in range(lists.shape[1]):
+                    known |= lists[row, slot] & 0xFFFFFFFF == other
+                if not known:
+                    insert(lists, row, key)
+
+
+def descent_work(k: int) -> int:
+    """Return about how many distances one round computes for a row."""
+    return 2 * min(k - 1, _MOST_LINKS) ** 2
+
+
+def descend(rows: Array, lists: Array, k: int, workers: Workers) -> None:
+    """Offer each row its neighbours' neighbours (Dong, Charikar and Li 2011), in place.
+
+    A row reads the links of the last round and writes only its own list, so threads cannot race.
+    """
+    width = min(k - 1, _MOST_LINKS)
+    links, counts = np.empty((len(rows), 2 * width), np.int32), np.empty(len(rows), np.int32)
+    _link(lists, width, links, counts)
+
+    def task(lo: int, hi: int) -> None:
+        seen = np.full(_SEEN_SLOTS, -1, np.int64)
+        candidates = np.empty((2 * width + 1) ** 2, np.int32)
+        _descend(lo, hi, rows, links, counts, lists, k, seen, candidates)
+
+    workers.run(task, len(rows), block_rows(4 * descent_work(k) * rows.shape[1]))

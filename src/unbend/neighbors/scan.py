@@ -1,0 +1,145 @@
+"""Scan rows for the nearest to each query: the inner loop of every index.
+
+A query's best rows so far are a sorted list of 64-bit keys, the squared distance above the row
+number. Ties therefore go to the lower row, whatever the order of the scan. Distances are summed
+from differences, so nothing cancels and no result depends on the other queries.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite.binding import get_host_cpu_features
+from numba import config
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.lanes import (
+    WIDTH,
+    Lanes,
+    at_most,
+    depth_of,
+    full,
+    maximum,
+    minimum,
+    multiply_add,
+    shift_in,
+)
+from unbend.runtime.lanes_memory import aligned, broadcast_column, gather, load, store
+
+# Rows compared with 16 queries at once: as many running sums as the registers hold.
+_WIDE_REGISTERS = get_host_cpu_features().get("avx512f") and config.CPU_NAME is None
+TILE = depth_of(8 if _WIDE_REGISTERS else 4)
+ONE, _SQUARE = depth_of(1), depth_of(WIDTH)
+
+_NO_ROW = 0x7F800000_FFFFFFFF  # infinitely far, and row -1
+
+
+def empty_lists(n: int, k: int) -> Array:
+    """Make `n` lists with room for at least `k` keys."""
+    lists = aligned((n, -(-k // WIDTH) * WIDTH), np.int64)
+    lists.fill(_NO_ROW)
+    return lists
+
+
+def unpack(lists: Array, k: int) -> tuple[Array, Array]:
+    """Return the rows and the squared distances of the first `k` keys of each list."""
+    halves = lists.view(np.int32)
+    return halves[:, 0 : 2 * k : 2].copy(), halves[:, 1 : 2 * k : 2].view(np.float32).copy()
+
+
+@inline
+def pack(squared_distance: Any, row: int) -> Any:
+    return (np.int64(np.float32(squared_distance).view(np.int32)) << 32) | row
+
+
+@inline
+def distance_of(key: Any) -> Any:
+    return np.int32(key >> 32).view(np.float32)
+
+
+@inline
+def insert(lists: Array, query: int, key: Any) -> None:
+    """Put a key in its place in a sorted list, without a branch. The last key drops out."""
+    before = full(np.int64(0), ONE)
+    for first in range(0, lists.shape[1], WIDTH):
+        keys = load(lists, (query, first), ONE)
+        store(lists, (query, first), minimum(keys, maximum(shift_in(before, keys), key)))
+        before = keys
+
+
+def new_panel(columns: int) -> Array:
+    """Make the scratch for 16 queries: their columns, their bounds, and one tile of distances."""
+    return aligned((columns + 1 + len(TILE), WIDTH), np.float32)
+
+
+@inline
+def fill_panel(
+    panel: Array, queries: Array, group: Array, first: int, count: int, lists: Array, k: int
+) -> None:
+    """Transpose the queries `group[first : first + 16]`. Only the first `count` can match."""
+    columns = queries.shape[1]
+    if columns >= WIDTH:
+        for step in range(0, columns, WIDTH):
+            column = min(step, columns - WIDTH)
+            store(panel, column, gather(queries, group, first, column, _SQUARE))
+    else:
+        for column in range(columns):
+            store(panel, column, gather(queries, group, first, column, ONE))
+    for lane in range(WIDTH):
+        panel[columns, lane] = (
+            distance_of(lists[group[first + lane], k - 1]) if lane < count else -1
+        )
+
+
+@inline
+def _tile(panel: Array, rows: Array, first_row: int) -> Lanes:
+    sums = full(np.float32(0), TILE)
+    for column in range(rows.shape[1]):
+        difference = load(panel, column, ONE) - broadcast_column(rows, first_row, column, TILE)
+        sums = multiply_add(difference, difference, sums)
+    return sums
+
+
+@inline
+def scan_panel(
+    panel: Array, group: Array, first: int, rows: Array, lo: int, hi: int, lists: Array, k: int
+) -> None:
+    """Offer `rows[lo:hi]` to the queries of a filled panel."""
+    bounds = rows.shape[1]
+    for first_row in range(lo, hi, len(TILE)):
+        sums = _tile(panel, rows, first_row)
+        store(panel, bounds + 1, sums)
+        for first_level in range(0, min(len(TILE), hi - first_row), 4):
+            hits = at_most(sums, load(panel, bounds, ONE), first_level)
+            while hits:
+                bit = trailing_zeros(hits)
+                hits &= hits - 1
+                level, lane = first_level + (bit >> 4), bit & 15
+                if first_row + level < hi:
+                    query = group[first + lane]
+                    insert(lists, query, pack(panel[bounds + 1 + level, lane], first_row + level))
+                    panel[bounds, lane] = distance_of(lists[query, k - 1])
+
+
+@kernel
+def scan_groups(
+    queries: Array,
+    groups: Array,
+    group_spans: Array,
+    rows: Array,
+    cell_starts: Array,
+    lists: Array,
+    k: int,
+    panel: Array,
+) -> None:
+    """Offer each cell's rows to the queries `groups[begin:end]` of that cell's span.
+
+    `groups` ends with 16 spare entries, since a panel always reads that many.
+    """
+    for cell in range(len(group_spans)):
+        end = group_spans[cell, 1]
+        for first in range(group_spans[cell, 0], end, WIDTH):
+            fill_panel(panel, queries, groups, first, end - first, lists, k)
+            scan_panel(
+                panel, groups, first, rows, cell_starts[cell], cell_starts[cell + 1], lists, k
+            )

@@ -1,0 +1,107 @@
+"""Chooses an index, and finds every row's neighbours with it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbend.neighbors.approximate import approximate_neighbors
+from unbend.neighbors.cells import CellIndex
+from unbend.neighbors.distinct import drop_repeats, reorder
+from unbend.neighbors.exact import ExactIndex
+from unbend.neighbors.space import Space
+from unbend.neighbors.tree import TreeIndex, build_tree
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+Index = ExactIndex | TreeIndex | CellIndex
+
+NN_METHODS = ("auto", "exact", "kd_tree", "brute_force", "approximate")
+
+_TREE_COLUMNS = 10  # with more, a tree prunes too little
+_LIST_COST = 12  # keeping the lists costs a scan about as much as this many columns
+# An exact search is preferred up to this many multiply-adds (some tens of milliseconds), and for
+# so few rows that the approximate one would spend as long on its sample and its cells.
+_EXACT_WORK, _EXACT_ROWS = 1e10, 4096
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """The distinct rows of some data, in the order of their index."""
+
+    space: Space
+    index: Index
+    places: Array  # row i of the data is index.rows[places[i]]
+
+    @property
+    def firsts(self) -> Array:
+        """The first row of the data that equals each distinct row."""
+        firsts = np.full(len(self.index.rows), len(self.places))
+        np.minimum.at(firsts, self.places, np.arange(len(self.places)))
+        return firsts
+
+    def with_repeats(self, indices: Array, lengths: Array, k: int) -> tuple[Array, Array]:
+        """Turn lists of distinct rows into lists of `k` rows of the data, repeats included."""
+        if len(self.places) == len(self.index.rows):
+            return self.firsts.astype(np.int32)[indices], lengths
+        members, sizes = np.argsort(self.places, kind="stable"), np.bincount(self.places)
+        taken = np.diff(np.minimum(sizes[indices].cumsum(axis=1), k), prepend=0).ravel()
+        within = np.arange(len(indices) * k) - np.repeat(taken.cumsum() - taken, taken)
+        rows = members[np.repeat((sizes.cumsum() - sizes)[indices], taken) + within]
+        return rows.astype(np.int32).reshape(-1, k), np.repeat(lengths, taken).reshape(-1, k)
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Each row's nearest other rows, nearest first. A gap is index -1 at length infinity."""
+
+    indices: Array
+    lengths: Array
+
+
+def _resolve(method: str, n: int, columns: int, k: int) -> str:
+    cheap = n <= max(_EXACT_ROWS, 16 * k) or n * n * (columns + _LIST_COST) <= _EXACT_WORK
+    if method == "auto":
+        method = "exact" if cheap or columns <= _TREE_COLUMNS else "approximate"
+    if method == "exact":
+        return "kd_tree" if columns <= _TREE_COLUMNS else "brute_force"
+    return "brute_force" if k < 2 else method
+
+
+def put_self_first(indices: Array) -> Array:
+    """Swap each row to the head of its own list, where another row at distance 0 stood."""
+    rows = np.flatnonzero(indices[:, 0] != np.arange(len(indices)))
+    lists = indices[rows]
+    indices[rows] = np.where(lists == rows[:, None], lists[:, :1], lists)
+    indices[rows, 0] = rows
+    return indices
+
+
+def distinct_rows(X: Array, metric: str, workers: Workers) -> Distinct:
+    """Bring the data through the door."""
+    space = Space.of(X, metric)
+    rows, places = drop_repeats(space.rows(X, workers), workers)
+    return Distinct(space, ExactIndex(rows), places)
+
+
+def search(
+    data: Distinct, n_others: int, method: str, rng: np.random.Generator, workers: Workers
+) -> tuple[Distinct, Lists]:
+    """Index the rows, which reorders them in place, and list each one's nearest others."""
+    rows = data.index.rows
+    k = min(n_others + 1, len(rows))
+    method = _resolve(method, *rows.shape, k)
+    index: Index
+    if method == "approximate":
+        index, order, found = approximate_neighbors(rows, k, rng, workers)
+    else:
+        index, order = ExactIndex(rows), np.arange(len(rows))
+        if method == "kd_tree":
+            order, axes, boxes = build_tree(rows, workers)
+            reorder(rows, order)
+            index = TreeIndex(rows, axes, boxes)
+        found = index.query(rows, k, workers)
+    moved_to = np.empty(len(rows), np.int64)
+    moved_to[order] = np.arange(len(rows))
+    others = np.ascontiguousarray(put_self_first(found[0])[:, 1:])
+    lists = Lists(others, np.ascontiguousarray(data.space.lengths(found[1][:, 1:])))
+    return Distinct(data.space, index, moved_to[data.places]), lists

@@ -1,0 +1,126 @@
+"""The door: the caller's numbers become centred, scaled float32 rows.
+
+Euclidean distance between these rows orders pairs as the metric does, so no index knows of metrics.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unbend.runtime.jit import Array, kernel, read_only
+from unbend.runtime.lanes_memory import aligned
+from unbend.runtime.threads import Workers
+from unbend.runtime.warn import warn
+
+METRICS = ("euclidean", "cosine")
+
+_SAMPLE = 255  # rows that set the centre and the scale, neither of which need be precise
+_TYPICAL = 0.75  # the quantile of the rows' extents that is scaled to about 1
+_LARGEST = 2.0**50  # in those units; beyond it, sums of squares could overflow float32
+_BLOCK_VALUES = 1 << 19
+
+
+@kernel
+def _standardise(block: Array, centre: Array, scale: float, out: Array) -> int:
+    """Write `(block - centre) * scale`. Return the first row that is out of range, or -1."""
+    for row in range(len(block)):
+        within = True
+        for column in range(len(centre)):
+            value = (block[row, column] - centre[column]) * scale
+            within &= abs(value) <= _LARGEST
+            out[row, column] = np.float32(value) + np.float32(0)  # -0.0 becomes 0.0
+        if not within:
+            return row
+    return -1
+
+
+def _directions(block: Array) -> Array:
+    """Scale rows to unit length. An extra column gives all-zero rows a direction of their own."""
+    unit = np.zeros((len(block), block.shape[1] + 1))
+    values = unit[:, :-1]
+    values[:] = block
+    with np.errstate(invalid="ignore"):
+        if block.dtype == np.float64:  # only these can overflow or vanish when squared
+            values *= np.ldexp(1.0, -np.frexp(np.abs(block).max(axis=1))[1].clip(-1000))[:, None]
+        unit[:, -1] = ~values.any(axis=1)
+        unit *= 1 / np.sqrt(np.einsum("ij,ij->i", unit, unit))[:, None]
+    return unit
+
+
+def _coordinates(block: Array, metric: str) -> Array:
+    block = np.ascontiguousarray(block, np.float32 if block.dtype == np.float32 else np.float64)
+    return _directions(block) if metric == "cosine" else block
+
+
+@dataclass(frozen=True)
+class Space:
+    """Maps data to rows. A row's result depends on that row alone."""
+
+    metric: str
+    centre: Array
+    scale: float  # a power of two, so that scaling rounds nothing
+
+    @classmethod
+    def of(cls, X: Array, metric: str) -> "Space":
+        """Centre on medians and scale by a quantile, which outliers cannot move."""
+        picks = np.linspace(0, len(X) - 1, min(len(X), _SAMPLE)).astype(int)
+        sample = np.nan_to_num(_coordinates(X[picks], metric).astype(np.float64))
+        centre = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2].copy()
+        with np.errstate(over="ignore", invalid="ignore"):
+            extents = np.abs(sample - centre).max(axis=1)
+            if not extents.any() and metric == "euclidean":  # the sample met one row only
+                extents = np.maximum(X.max(axis=0) - centre, centre - X.min(axis=0))
+        extents = extents[(extents > 0) & np.isfinite(extents)]
+        typical = np.quantile(extents, _TYPICAL, method="lower") if len(extents) else 1.0
+        return cls(metric, centre, float(np.ldexp(1.0, -np.frexp(typical)[1].clip(-1000))))
+
+    @property
+    def n_features(self) -> int:
+        return len(self.centre) - (self.metric == "cosine")
+
+    def rows(self, X: Array, workers: Workers) -> Array:
+        """Return a fresh array of rows, or raise `ValueError` at the first value that is unfit."""
+        if X.shape[1] != self.n_features:
+            raise ValueError(f"X has {X.shape[1]} columns, but the index has {self.n_features}.")
+        rows = aligned((len(X), len(self.centre)), np.float32)
+        centre, unfit = read_only(self.centre), []
+
+        def task(lo: int, hi: int) -> None:
+            block = read_only(_coordinates(X[lo:hi], self.metric))
+            if (row := _standardise(block, centre, self.scale, rows[lo:hi])) >= 0:
+                unfit.append(lo + row)
+
+        workers.run(task, len(X), max(1, _BLOCK_VALUES // X.shape[1]))
+        if unfit:
+            raise ValueError(self._describe_unfit(X, min(unfit)))
+        if self.metric == "cosine":
+            zeros = np.flatnonzero(rows[:, -1] > (0.5 - self.centre[-1]) * self.scale)
+            if len(zeros):
+                warn(
+                    f"X has {len(zeros)} all-zero row(s), first at row {zeros[0]}. They have no "
+                    "direction, so they count as equal, at cosine distance 1 from all other rows."
+                )
+        return rows
+
+    def _describe_unfit(self, X: Array, row: int) -> str:
+        values = X[row].astype(np.float64)
+        if not (finite := np.isfinite(values)).all():
+            column = int(finite.argmin())
+            kind = "NaN" if np.isnan(values[column]) else "infinity"
+            return f"X contains {kind} at row {row}, column {column}. Drop or fill in such values."
+        with np.errstate(over="ignore"):
+            column = int(np.abs(values - self.centre[: len(values)]).argmax())
+        return (
+            f"X contains {values[column]:g} at row {row}, column {column}, over {_LARGEST:.0e} "
+            "times the spread of the other rows. If it marks a missing value, drop or fill it in."
+        )
+
+    def lengths(self, squared: Array) -> Array:
+        """Turn squared distances between rows into the metric's distances, times a constant."""
+        return squared if self.metric == "cosine" else np.sqrt(squared)
+
+    def distances(self, lengths: Array) -> Any:
+        """Remove that constant, in float64."""
+        scaled = lengths.astype(np.float64) / self.scale
+        return scaled / (2 * self.scale) if self.metric == "cosine" else scaled

@@ -1,0 +1,99 @@
+"""Checks neighbours that the caller found, and restates them for the distinct rows."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from unbend.neighbors.search import Distinct, Lists
+from unbend.runtime.jit import Array
+from unbend.runtime.warn import warn
+
+_SELF_DISTANCE = 0.05  # of the largest distance in its row; rounding leaves less than this
+
+
+def _from_matrix(matrix: Any) -> tuple[Array, Array]:
+    matrix = sp.csr_array(matrix)
+    counts = np.diff(matrix.indptr)
+    stored = np.arange(counts.max()) < counts[:, None]
+    indices, distances = np.full(stored.shape, -1), np.full(stored.shape, np.inf)
+    indices[stored], distances[stored] = matrix.indices, matrix.data
+    return indices, distances
+
+
+def _arrays(supplied: Any) -> tuple[Array, Array]:
+    if sp.issparse(supplied):
+        supplied = _from_matrix(supplied)
+    elif hasattr(supplied, "indices"):
+        supplied = supplied.indices, supplied.distances
+    if not isinstance(supplied, tuple | list) or len(supplied) not in (2, 3):
+        raise ValueError(
+            "precomputed_knn must be (indices, distances), a sparse matrix of distances, or the "
+            "result of unbend.nearest_neighbors."
+        )
+    indices, distances = np.asarray(supplied[0]), np.array(supplied[1], np.float64)
+    if indices.dtype.kind not in "iu":
+        raise ValueError(
+            f"precomputed_knn must begin with integer indices, but they are {indices.dtype}. "
+            "scikit-learn's kneighbors returns the distances first: swap the two."
+        )
+    if indices.ndim != 2 or indices.shape != distances.shape:
+        raise ValueError(
+            "precomputed_knn needs two 2-D arrays of one shape, but has indices "
+            f"{indices.shape} and distances {distances.shape}."
+        )
+    return indices.astype(np.int64), distances
+
+
+def _check(indices: Array, distances: Array) -> None:
+    n, listed = len(indices), (indices >= 0) & np.isfinite(distances)
+    largest = np.where(listed, distances, 0).max(axis=1, keepdims=True, initial=0)
+    itself = listed & (indices == np.arange(n)[:, None])
+    faults = {
+        f"an index outside 0 to {n - 1} (or -1 for a gap)": (indices < -1) | (indices >= n),
+        "a NaN distance": (indices >= 0) & np.isnan(distances),
+        "a negative distance": (indices >= 0) & (distances < -1e-4 * largest),
+        "a row at a distance from itself, as similarities have,": (
+            itself & (distances > _SELF_DISTANCE * largest)
+        ),
+    }
+    for fault, found in faults.items():
+        if found.any():
+            row, column = np.argwhere(found)[0]
+            raise ValueError(f"precomputed_knn has {fault} at row {row}, column {column}.")
+    if listed.all() and (steps := np.diff(distances)).any() and (steps <= 0).all():
+        raise ValueError(
+            "precomputed_knn falls along every row, as similarities do. Give distances."
+        )
+
+
+def supplied_lists(supplied: Any, data: Distinct | None, n_others: int) -> Lists:
+    """Return up to `n_others` neighbours for each distinct row, without itself or repeats."""
+    indices, distances = _arrays(supplied)
+    everyone = np.arange(len(indices))
+    firsts, places = (everyone, everyone) if data is None else (data.firsts, data.places)
+    if len(indices) != len(places):
+        raise ValueError(f"precomputed_knn has {len(indices)} rows, but X has {len(places)}.")
+    _check(indices, distances)
+    available = indices.shape[1] - int((indices == everyone[:, None]).any())
+    if available < 1:
+        raise ValueError("precomputed_knn lists no neighbours but the rows themselves.")
+    if available < min(n_others, len(firsts) - 1):
+        warn(f"precomputed_knn has only {available} neighbours for each row; using those.")
+
+    def sorted_by(keys: Array, *arrays: Array) -> list[Array]:
+        order = np.argsort(keys, axis=1, kind="stable")
+        return [np.take_along_axis(array, order, axis=1) for array in arrays]
+
+    indices, distances = indices[firsts], distances[firsts].clip(0)
+    indices = np.where(indices < 0, -1, places[indices])
+    distances[(indices < 0) | (indices == np.arange(len(indices))[:, None])] = np.inf
+    indices, distances = sorted_by(indices, indices, distances)
+    distances[:, 1:][indices[:, 1:] == indices[:, :-1]] = np.inf
+    kept = min(n_others, available, len(firsts) - 1)
+    indices, distances = (part[:, :kept] for part in sorted_by(distances, indices, distances))
+    positive = distances[np.isfinite(distances) & (distances > 0)]
+    lengths = distances / (np.median(positive) if len(positive) else 1)
+    lengths = np.where(np.isinf(lengths), np.inf, np.minimum(lengths, 1e30))
+    indices = np.where(np.isinf(lengths), -1, indices)
+    return Lists(np.ascontiguousarray(indices, np.int32), np.ascontiguousarray(lengths, np.float32))

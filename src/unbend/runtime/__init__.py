@@ -1,0 +1,1 @@
+"""How kernels compile and how blocks of work run on threads."""

@@ -1,0 +1,53 @@
+"""The two decorators for compiled code, and its disk cache."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: a sum must round the same way wherever it is inlined. Vector code is explicit
+# (see `lanes`), so nothing depends on the compiler reordering it.
+_OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+class _PackageCache(FunctionCache):
+    """Numba's cache watches only the kernel's own file; this one also sees its callees change."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return (*super()._index_key(signature, codegen), _source_digest(), numba.config.BOUNDSCHECK)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and allocates nothing."""
+    compiled = numba.njit(nogil=True, _nrt=False, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in memory
+        compiled._cache = _PackageCache(function)
+    return compiled
+
+
+def inline(function: Function) -> Function:
+    """Compile a function into the kernels that call it. It stays plain Python too."""
+    return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
+
+
+def read_only(array: Array) -> Array:
+    """View a caller's array as read-only, so that a kernel compiles once for both kinds."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,1 @@
+"""Starting positions for a layout."""

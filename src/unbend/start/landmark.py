@@ -1,0 +1,110 @@
+"""The landmark start: lay out distances along the graph, so that what PCA folds is unrolled."""
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist, squareform
+
+from unbend.graph.edges import Graph
+from unbend.graph.landmarks import Landmarks, find_landmarks
+from unbend.graph.tiles import Tiles, smooth
+from unbend.linalg.mds import reduce_stress, stress, weighted_mds
+from unbend.neighbors.exact import ExactIndex
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+# More landmarks score no better, and their MDS costs the cube of their number.
+N_LANDMARKS = 200
+_LEAST_CELL = 4  # rows; smaller cells share too few edges to be linked
+_ALL_LANDMARKS = 32  # up to this many rows, each is a landmark
+_STRESS_STEPS = 20
+_APART_WEIGHT = 0.1  # of a pair that no path joins: it places components, and should not bend them
+_ROWS_PER_PASS, _MOST_PASSES = 10, 20  # larger cells take more smoothing to spread out
+_FAR, _BULK = 2.0, 0.9  # a distance is far at this multiple of this quantile
+_NEARLY_ALL = 0.98  # pairs beyond this quantile are those of outliers
+
+
+def _quantile(values: Array, weights: Array, q: float) -> float:
+    order = np.argsort(values)
+    below = weights[order].cumsum()
+    return values[order[np.searchsorted(below, q * below[-1])]]
+
+
+def _tame(distances: Array, pair_weights: Array, joined: Array) -> Array:
+    """Shorten the far distances, so that no outlier or wide gap shrinks the rest to a dot."""
+    if joined.any():
+        knee = _FAR * _quantile(distances[joined], pair_weights[joined], _BULK)
+        if knee > 0:
+            distances = np.minimum(distances, knee) + knee * np.log(np.maximum(distances / knee, 1))
+    limit = _FAR * _quantile(distances.ravel(), pair_weights.ravel(), _NEARLY_ALL)
+    return np.minimum(distances, limit or np.inf)
+
+
+def _place_landmarks(
+    geodesics: Array, straight: Array | None, sizes: Array, n_components: int
+) -> Array:
+    pair_weights = np.outer(sizes, sizes)
+    joined = np.isfinite(geodesics) & (geodesics > 0)
+    apart = np.isinf(geodesics)
+    if straight is None:
+        longest = geodesics[joined].max() if joined.any() else 1.0
+        distances = _tame(np.where(apart, longest, geodesics), pair_weights, joined)
+    else:
+        # Paths zigzag, so straight distances are stretched to the same units.
+        known = joined & (straight > 0)
+        straight = straight * (np.median(geodesics[known] / straight[known]) if known.any() else 1)
+        along = _tame(np.where(apart, straight, geodesics), pair_weights, joined)
+        across = _tame(straight, pair_weights, joined)
+        # Each kind counts by how well it lies flat. A rolled sheet gets its geodesics, and a
+        # solid shape, whose limbs geodesics would splay, gets mostly straight distances.
+        bent, folded = (
+            stress(kind, pair_weights * joined, weighted_mds(kind, sizes, n_components))
+            for kind in (along, across)
+        )
+        distances = along + (across - along) * (bent / (bent + folded) if bent else 0)
+    positions = weighted_mds(distances, sizes, n_components)
+    pair_weights[apart] *= _APART_WEIGHT
+    return reduce_stress(distances, pair_weights, positions, _STRESS_STEPS)
+
+
+def _adopt_strays(
+    landmarks: Landmarks, graph: Graph, rows: Array | None, workers: Workers
+) -> Array:
+    """Give each component without a landmark to the landmark nearest one of its rows."""
+    cells, strays = landmarks.cells.copy(), np.flatnonzero(landmarks.cells < 0)
+    if len(strays):
+        _, firsts, which = np.unique(graph.components[strays], True, True)
+        if rows is None:
+            cells[strays] = which % len(landmarks.rows)
+        else:
+            index = ExactIndex(rows[landmarks.rows])
+            cells[strays] = index.query(rows[strays[firsts]], 1, workers)[0][which, 0]
+    return cells
+
+
+def landmark_positions(
+    graph: Graph,
+    tiles: Tiles,
+    rows: Array | None,
+    n_components: int,
+    rng: np.random.Generator,
+    workers: Workers,
+    n_landmarks: int = N_LANDMARKS,
+) -> Array:
+    """Return a start in arbitrary units. Without `rows`, only the graph's lengths are used."""
+    n = len(graph)
+    count = min(n_landmarks, n, max(n // _LEAST_CELL, _ALL_LANDMARKS))
+    landmarks, _ = workers.together(
+        lambda: find_landmarks(graph, count, rng), lambda: graph.components
+    )
+    cells = _adopt_strays(landmarks, graph, rows, workers)
+    straight = None if rows is None else squareform(pdist(rows[landmarks.rows]))
+    sizes = np.bincount(cells).astype(float)
+    positions = _place_landmarks(landmarks.geodesics, straight, sizes, n_components)
+    if not positions.any():  # fewer than two distinct landmarks
+        return rng.uniform(-1, 1, (n, n_components))
+    positions /= np.abs(positions).max()
+    points = positions[cells]
+    if (strays := landmarks.cells < 0).any():
+        spacing = np.median(np.sort(cdist(positions, positions), axis=1)[:, 1])
+        offsets = rng.normal(0, spacing, (graph.components.max() + 1, n_components))
+        points[strays] += offsets[graph.components[strays]]
+    return smooth(tiles, points, min(-(-n // (count * _ROWS_PER_PASS)), _MOST_PASSES), workers)
