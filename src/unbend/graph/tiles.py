@@ -94,9 +94,9 @@ def _average(lo: int, hi: int, tiles: Tiles, now: Array, out: Array, depth: Dept
     for tile in range(lo, hi):
         total = full(np.float32(0), depth)
         for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
-            there = gather(now, tiles.targets, slot, 0, depth)
+            there = gather(now, tiles.targets, slot, depth)
             total = multiply_add(there, load(tiles.weights, slot, _ONE), total)
-        total += gather(now, tiles.rows, tile, 0, depth)
+        total += gather(now, tiles.rows, tile, depth)
         scatter(out, tiles.rows, tile, total / (load(tiles.degrees, tile, _ONE) + 1))
 
 

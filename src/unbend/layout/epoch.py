@@ -51,7 +51,7 @@ class Adam(NamedTuple):
 def _pull(tiles: Tiles, tile: int, here: Lanes, reference: Array, curve: Curve) -> Lanes:
     force = full(np.float32(0), here)
     for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
-        offset = gather(reference, tiles.targets, slot, 0, here) - here
+        offset = gather(reference, tiles.targets, slot, here) - here
         squared = dot(offset, offset) + curve.touching
         strength = attraction(curve, squared, rough_power(squared, curve.b))
         force = multiply_add(offset, strength * load(tiles.weights, slot, _ONE), force)
@@ -86,7 +86,7 @@ def move_tiles(
 ) -> None:
     """Move the rows of some tiles from `moving` to `out`, by the forces of `reference`."""
     for tile in range(lo, hi):
-        here = gather(moving, tiles.rows, tile, 0, depth)
+        here = gather(moving, tiles.rows, tile, depth)
         key = mix(negatives.key, tile * negatives.tile_stride)
         share = load(tiles.degrees, tile, _ONE) * negatives.strength
         push = _push(negatives.bounds, key, here, reference, curve)

@@ -24,7 +24,7 @@ from unbend.runtime.lanes import (
     multiply_add,
     shift_in,
 )
-from unbend.runtime.lanes_memory import aligned, broadcast_column, gather, load, store
+from unbend.runtime.lanes_memory import aligned, broadcast_column, gather_columns, load, store
 
 # Rows compared with 16 queries at once: as many running sums as the registers hold.
 _WIDE_REGISTERS = get_host_cpu_features().get("avx512f") and config.CPU_NAME is None
@@ -81,10 +81,10 @@ def fill_panel(
     if columns >= WIDTH:
         for step in range(0, columns, WIDTH):
             column = min(step, columns - WIDTH)
-            store(panel, column, gather(queries, group, first, column, _SQUARE))
+            store(panel, column, gather_columns(queries, group, first, column, _SQUARE))
     else:
         for column in range(columns):
-            store(panel, column, gather(queries, group, first, column, ONE))
+            store(panel, column, gather_columns(queries, group, first, column, ONE))
     for lane in range(WIDTH):
         panel[columns, lane] = (
             distance_of(lists[group[first + lane], k - 1]) if lane < count else -1

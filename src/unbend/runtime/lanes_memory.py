@@ -37,7 +37,7 @@ class _Memory:
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         assert kind.layout == "C", "vector loads need a C-contiguous array"
-        self.context, self.builder, self.dtype = context, builder, kind.dtype
+        self.context, self.builder = context, builder
         self.array = context.make_array(kind)(context, builder, value)
         self.shape = cgutils.unpack_tuple(builder, self.array.shape)
         self.element = context.get_data_type(kind.dtype)
@@ -126,9 +126,10 @@ def broadcast_column(_: Any, matrix: Any, row: Any, column: Any, depth: Any) -> 
     return LanesType(matrix.dtype, depth.count), generate
 
 
-def _row_offsets(matrix: _Memory, rows: _Memory, at: Any, index: Any) -> list[Any]:
-    first = rows.offset(at, index)
-    return [matrix.offset(rows.dtype, rows.read(first, lane)) for lane in range(WIDTH)]
+def _row_offsets(rows: _Memory, at: Any, index: Any, row_length: Any) -> list[Any]:
+    builder, first = rows.builder, rows.offset(at, index)
+    numbers = [builder.zext(rows.read(first, lane), _INDEX) for lane in range(WIDTH)]
+    return [builder.mul(number, row_length) for number in numbers]
 
 
 def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
@@ -146,34 +147,46 @@ def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
     return rows
 
 
-@vector_op
-def gather(_: Any, matrix: Any, rows: Any, at: Any, column: Any, depth: Any) -> Any:
-    """Level `i` of lane `j` holds `matrix[rows[at + j], column + i]`.
+def _gather(source: _Memory, offsets: list[Any], depth: int) -> Any:
+    """Plain loads and shuffles: faster than gather instructions, and on every processor."""
+    count, vectors = min(padded_columns(depth), WIDTH), []
+    for skip in range(0, depth, count):
+        vectors += _transpose(source.builder, [source.read(row, skip, count) for row in offsets])
+    return stack(source.builder, vectors[:depth])
 
-    Plain loads and shuffles: faster than gather instructions, and on every processor.
-    """
+
+@vector_op
+def gather_columns(_: Any, matrix: Any, rows: Any, at: Any, column: Any, depth: Any) -> Any:
+    """Level `i` of lane `j` holds `matrix[rows[at + j], column + i]`. `rows` has 32 bits."""
 
     def generate(context: Any, builder: Any, data: Any, ids: Any, index: Any, *rest: Any) -> Any:
         source = _Memory(context, builder, matrix, data)
-        offsets = _row_offsets(source, _Memory(context, builder, rows, ids), at, index)
-        offsets = [builder.add(offset, rest[0]) for offset in offsets]
-        count = min(padded_columns(depth.count), WIDTH)
-        vectors = []
-        for skip in range(0, depth.count, count):
-            vectors += _transpose(builder, [source.read(row, skip, count) for row in offsets])
-        return stack(builder, vectors[: depth.count])
+        offsets = _row_offsets(_Memory(context, builder, rows, ids), at, index, source.shape[1])
+        return _gather(source, [builder.add(offset, rest[0]) for offset in offsets], depth.count)
 
     return LanesType(matrix.dtype, depth.count), generate
 
 
 @vector_op
-def scatter(_: Any, matrix: Any, rows: Any, at: Any, value: Any) -> Any:
-    """Write level `i` of lane `j` to `matrix[rows[at + j], i]`."""
+def gather(_: Any, points: Any, rows: Any, at: Any, depth: Any) -> Any:
+    """Lane `j` holds `points[rows[at + j]]`, a row of exactly `padded_columns(depth)` values."""
 
-    def generate(context: Any, builder: Any, data: Any, ids: Any, index: Any, value: Any) -> Any:
-        target = _Memory(context, builder, matrix, data)
-        offsets = _row_offsets(target, _Memory(context, builder, rows, ids), at, index)
-        for level, vector in enumerate(levels(builder, value)):
+    def generate(context: Any, builder: Any, data: Any, ids: Any, index: Any, _: Any) -> Any:
+        length = _INDEX(padded_columns(depth.count))
+        offsets = _row_offsets(_Memory(context, builder, rows, ids), at, index, length)
+        return _gather(_Memory(context, builder, points, data), offsets, depth.count)
+
+    return LanesType(points.dtype, depth.count), generate
+
+
+@vector_op
+def scatter(_: Any, points: Any, rows: Any, at: Any, value: Any) -> Any:
+    """Write a stack where `gather` would read it."""
+
+    def generate(context: Any, builder: Any, data: Any, ids: Any, index: Any, stacked: Any) -> Any:
+        target, length = _Memory(context, builder, points, data), padded_columns(value.count)
+        offsets = _row_offsets(_Memory(context, builder, rows, ids), at, index, _INDEX(length))
+        for level, vector in enumerate(levels(builder, stacked)):
             for lane, offset in enumerate(offsets):
                 target.write(builder.extract_element(vector, ir.IntType(32)(lane)), offset, level)
         return context.get_dummy_value()
