@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unbend import datasets
+    from unbend import datasets, quality
     from unbend.estimators.functions import Neighbors, landmark_start, nearest_neighbors
     from unbend.estimators.umap import UMAP
 
 __version__ = "0.1.0"
-__all__ = ["UMAP", "Neighbors", "datasets", "landmark_start", "nearest_neighbors"]
+__all__ = ["UMAP", "Neighbors", "datasets", "landmark_start", "nearest_neighbors", "quality"]
 
 # Names load on first use, so that importing the package loads neither NumPy nor Numba.
 _HOMES = {

@@ -246,4 +246,5 @@ class UMAP(BaseEstimator):
             points = spectral_positions(graph, rows, self.n_components, rng, workers)
         else:
             points = landmark_positions(graph, tiles, rows, self.n_components, rng, workers)
-        return scaled(points, graph, rng) * np.float32(self.spread)
+        may_grow = given is not None or self.init != "spectral"
+        return scaled(points, graph, rng, may_grow) * np.float32(self.spread)

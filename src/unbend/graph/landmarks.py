@@ -10,8 +10,10 @@ from unbend.graph.edges import Graph
 from unbend.graph.geodesic import Territories
 from unbend.runtime.jit import Array, kernel
 
-# A noisy graph has the odd edge across a fold, but seldom three between the same two cells.
-_EDGES_PER_LINK = 3
+# A sparse or noisy graph has the odd edge across a fold, but such edges are few and weak. A link
+# therefore needs this sum of squared weights: one firm edge, or several loose ones.
+_LINK_SUPPORT = 0.3
+_ANY_EDGE = 1e-9  # the support of an edge without weight
 
 
 @dataclass(frozen=True)
@@ -41,35 +43,36 @@ def _cross_borders(
     starts: Array,
     targets: Array,
     lengths: Array,
+    weights: Array,
     cells: Array,
     reach: Array,
     shortest: Array,
-    counts: Array,
+    supports: Array,
 ) -> None:
     for row in range(len(cells)):
         if cells[row] >= 0:
-            paths, crossings = shortest[cells[row]], counts[cells[row]]
+            paths, support = shortest[cells[row]], supports[cells[row]]
             for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 other = np.uint32(targets[edge])
                 cell = np.uint32(cells[other])
                 paths[cell] = min(paths[cell], reach[row] + lengths[edge] + reach[other])
-                crossings[cell] += 1
+                support[cell] += weights[edge] * weights[edge] + _ANY_EDGE
 
 
 def find_landmarks(graph: Graph, count: int, rng: np.random.Generator) -> Landmarks:
     territories = _grow(graph, count, rng)
     shortest = np.full((count, count), np.inf, np.float32)
-    counts = np.zeros((count, count), np.int64)
-    edges = graph.starts, graph.targets, graph.lengths
-    _cross_borders(*edges, territories.nearest, territories.reach, shortest, counts)
-    first, second = np.nonzero(np.triu(counts, 1))
+    supports = np.zeros((count, count))
+    edges = graph.starts, graph.targets, graph.lengths, graph.weights
+    _cross_borders(*edges, territories.nearest, territories.reach, shortest, supports)
+    first, second = np.nonzero(np.triu(supports, 1))
     lengths = np.maximum(shortest[first, second], np.finfo(np.float32).tiny).astype(float)
-    support = counts[first, second]
+    support = supports[first, second]
 
     def links(values: Array, kept: Array | slice = slice(None)) -> sp.csr_matrix:
-        return sp.csr_matrix((values[kept], (first[kept], second[kept])), shape=counts.shape)
+        return sp.csr_matrix((values[kept], (first[kept], second[kept])), shape=supports.shape)
 
     # A weak link stays only where nothing better joins its two sides.
     bridges = minimum_spanning_tree(links(1 / support)).toarray()[first, second] > 0
-    geodesics = dijkstra(links(lengths, (support >= _EDGES_PER_LINK) | bridges), directed=False)
+    geodesics = dijkstra(links(lengths, (support >= _LINK_SUPPORT) | bridges), directed=False)
     return Landmarks(territories.sources, territories.nearest, geodesics)

@@ -14,7 +14,7 @@ from unbend.runtime.lanes_memory import aligned
 from unbend.runtime.progress import Advance
 from unbend.runtime.threads import Workers
 
-_FIRST_STEP = 1.5  # in units of the spread, at a learning rate of 1
+_FIRST_STEP = 2.0  # in units of the spread, at a learning rate of 1
 _NEGATIVES_PER_RATE = 10  # rows sampled for each unit of `negative_sample_rate`
 _BLOCK_TILES = 128, 2048  # a smaller block does not repay waking a thread
 

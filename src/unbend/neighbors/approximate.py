@@ -3,32 +3,27 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.metrics import euclidean_distances
 
-from unbend.linalg.pca import principal_axes, project
-from unbend.neighbors.cells import CellIndex
-from unbend.neighbors.distinct import reorder
+from unbend.neighbors.cells import CellIndex, Sketched
+from unbend.neighbors.distinct import inverse, reorder
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.kmeans import kmeans, nearest_centres
 from unbend.neighbors.refine import descend, descent_work
-from unbend.neighbors.scan import unpack
+from unbend.neighbors.sketch import Sketcher, coordinates
 from unbend.runtime.jit import Array
-from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers
 
 RECALL = 0.95  # the promise, over all rows
 _STANDARD_ERRORS = 3  # by which the sample's recall must clear the promise
 _CELL_RECALL = 0.98  # the share of true neighbours that the probed cells should hold
-_SHORTLIST_RECALL = 0.985  # the share of those that a projected scan should keep
+_SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
 _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 768)  # multiply-adds to spend on the truth; its rows
 _TIE = 1 + 1e-5  # distances this close are equal but for rounding
 
 _CELLS_PER_ROOT = 2  # cells per square root of the rows: balances choosing and scanning them
+_FEWEST_PROBES = 4  # before descent, which cannot leave a neighbourhood that is closed
 _PAIR_COST = 6  # a single pair's distance costs about this many of a scan's
-
-_PROJECTED_VARIANCE = 0.93  # what a projection must keep for short shortlists to do
-_LEAST_SHRINK, _MOST_AXES = 4, 512  # a projection that keeps more columns does not pay
-_LEAST_AXES = 32  # scanning fewer saves nothing, as keeping the lists then takes the time
-_PCA_SAMPLE, _PCA_ITERATIONS = 2000, 2
 _LONGEST_SHORTLIST = 6  # times the neighbours wanted
 
 
@@ -41,88 +36,88 @@ class _Truth:
     radii: Array
 
     @classmethod
-    def of(cls, rows: Array, k: int, rng: np.random.Generator, workers: Workers) -> "_Truth":
-        size = min(len(rows), int(np.clip(_SAMPLE_WORK / rows.size, *_SAMPLE_RANGE)))
-        sample = rng.choice(len(rows), size, replace=False)
+    def of(cls, rows: Array, sample: Array, k: int, workers: Workers) -> "_Truth":
         indices, squared = ExactIndex(rows).query(rows[sample], k, workers)
         return cls(sample, indices[:, 1:], squared[:, -1:] * _TIE)
 
-    def missing_recall(self, lists: Array) -> float:
-        """Return how far the lists may still be from the promise. Ties count as hits."""
-        squared = unpack(lists[self.sample], self.indices.shape[1] + 1)[1]
+    def missing_recall(self, index: CellIndex, shortlists: Array, workers: Workers) -> float:
+        """Return how far the shortlists may still be from the promise. Ties count as hits."""
+        sampled = (array[self.sample] for array in (index.rows, index.scanned, shortlists))
+        squared = index.finish(*sampled, self.indices.shape[1] + 1, workers)[1]
         recalls = (squared[:, 1:] <= self.radii).mean(axis=1)
         return RECALL - recalls.mean() + _STANDARD_ERRORS * recalls.std() / len(recalls) ** 0.5
 
 
-def _projection(rows: Array, rng: np.random.Generator) -> Array | None:
-    """Return axes that keep most of the variance in a fraction of the columns, if any do."""
-    most = min(rows.shape[1] // _LEAST_SHRINK, _MOST_AXES, len(rows) - 1) // WIDTH * WIDTH
-    if most < _LEAST_AXES:
+def _sketched(rows: Array, sketcher: Sketcher, truth: _Truth, workers: Workers) -> Sketched | None:
+    """Return sketches, if a short shortlist of them holds the sample's neighbours."""
+    sketches, k = sketcher(rows, workers), truth.indices.shape[1] + 1
+    longest = min(_LONGEST_SHORTLIST * k, len(rows))
+    listed, squared = ExactIndex(sketches).query(sketches[truth.sample], longest, workers)
+    hits = np.isin(_by_query(listed, len(rows)), _by_query(truth.indices, len(rows)), kind="sort")
+    length = np.searchsorted(hits.sum(axis=0).cumsum(), _SHORTLIST_RECALL * truth.indices.size) + 1
+    if length > longest or not truth.radii.all():
         return None
-    sample = rows[rng.choice(len(rows), min(len(rows), _PCA_SAMPLE), replace=False)]
-    axes, shares = principal_axes(sample, most, _PCA_ITERATIONS, rng)
-    needed = np.searchsorted(shares.cumsum(), _PROJECTED_VARIANCE) + 1
-    if needed > most:
-        return None
-    return np.ascontiguousarray(axes[:, : max(_LEAST_AXES, -(-needed // WIDTH) * WIDTH)])
+    fidelity = np.median(squared[:, k - 1 : k] / truth.radii.astype(float)) * sketcher.step**2
+    return Sketched(sketcher, sketches, max(1.0, float(length / k)), float(fidelity))
+
+
+def _by_query(indices: Array, n: int) -> Array:
+    return indices + n * np.arange(len(indices))[:, None]
 
 
 def _cut_into_cells(
-    rows: Array, axes: Array | None, rng: np.random.Generator, workers: Workers
+    rows: Array,
+    sketched: Sketched | None,
+    truth: _Truth,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> tuple[CellIndex, Array]:
-    """Sort `rows` by cell, in place. Return their index and their order."""
-    sketches = rows if axes is None else project(rows, axes, workers)
+    """Sort the rows and their sketches by cell, in place. Return their index and their order."""
+    scanned = rows if sketched is None else sketched.sketches
     count = min(len(rows), int(_CELLS_PER_ROOT * len(rows) ** 0.5))
-    centres = kmeans(sketches, count, rng, workers)
-    cells = nearest_centres(sketches, centres, workers)
+    centres = kmeans(scanned, count, rng, workers)
+    cells = nearest_centres(scanned, centres, workers)
     order = np.argsort(cells.astype(np.min_scalar_type(count)), kind="stable")
-    if axes is None:
-        reorder(rows, order)
-    else:
-        workers.together(lambda: reorder(rows, order), lambda: reorder(sketches, order))
+    sample = scanned[truth.sample]
+
+    def plan() -> int:
+        if sketched is not None:
+            reorder(sketched.sketches, order)
+        return _probes_needed(sample, centres, cells[truth.indices])
+
+    _, n_probes = workers.together(lambda: reorder(rows, order), plan)
     starts = np.searchsorted(cells[order], np.arange(count + 1))
-    return CellIndex(rows, centres, starts, 1, axes, None if axes is None else sketches), order
+    return CellIndex(rows, centres, starts, n_probes, sketched), order
 
 
-def _with_probes(index: CellIndex, truth: _Truth) -> CellIndex:
-    """Probe as many cells as hold most of the sample's true neighbours."""
-    sketches, centres = index.sketches[truth.sample].astype(float), index.centres.astype(float)
-    remoteness = np.einsum("ij,ij->i", centres, centres) - 2 * sketches @ centres.T
-    cells = np.searchsorted(index.starts, truth.indices, side="right") - 1
-    theirs = np.take_along_axis(remoteness, cells, axis=1)
+def _probes_needed(sample: Array, centres: Array, cells_of_neighbors: Array) -> int:
+    """Return how many of its nearest cells hold nearly all of a row's true neighbours."""
+    remoteness = euclidean_distances(coordinates(sample).astype(float), coordinates(centres))
+    theirs = np.take_along_axis(remoteness, cells_of_neighbors, axis=1)
     remoteness.sort(axis=1)
     ranks = [np.searchsorted(*pair) for pair in zip(remoteness, theirs, strict=True)]
-    return replace(index, n_probes=int(np.quantile(ranks, _CELL_RECALL, method="higher")) + 1)
+    return int(np.quantile(ranks, _CELL_RECALL, method="higher")) + 1
 
 
-def _with_shortlist(index: CellIndex, truth: _Truth, workers: Workers) -> CellIndex | None:
-    """Make the shortlist long enough for the sample. Return `None` if no length is."""
-    k = truth.indices.shape[1] + 1
-    longest = min(_LONGEST_SHORTLIST * k, len(index.rows))
-    listed = ExactIndex(index.sketches).query(index.sketches[truth.sample], longest, workers)[0]
-    hits = np.array([np.isin(*pair) for pair in zip(listed, truth.indices, strict=True)])
-    length = np.searchsorted(hits.sum(axis=0).cumsum(), _SHORTLIST_RECALL * truth.indices.size) + 1
-    return (
-        replace(index, shortlist_ratio=max(1.0, float(length / k))) if length <= longest else None
-    )
-
-
-def _search_until_recall(index: CellIndex, truth: _Truth, k: int, workers: Workers) -> Array | None:
-    """Return every row's list, or `None` if nothing short of an exact search will do."""
-    rows, sketches = index.rows, index.sketches
-    probes_per_round = _PAIR_COST * descent_work(k) * rows.shape[1] * len(index.centres)
+def _search_until_recall(
+    index: CellIndex, truth: _Truth, k: int, workers: Workers
+) -> tuple[Array, Array]:
+    rows, scanned = index.rows, index.scanned
     # Where neighbours are strewn over many cells, descent finds the far ones more cheaply.
-    n_probes = min(index.n_probes, max(4, int(probes_per_round / sketches.size)))
+    probes_per_round = _PAIR_COST * descent_work(k - 1) * len(index.centres) // len(rows)
+    n_probes = min(index.n_probes, max(_FEWEST_PROBES, probes_per_round))
     while True:
-        lists = replace(index, n_probes=n_probes).search(rows, sketches, k, workers)
-        missing, gain = truth.missing_recall(lists), np.inf
+        trial = replace(index, n_probes=n_probes)
+        lists = trial.shortlists(scanned, k, workers)
+        missing, gain = truth.missing_recall(trial, lists, workers), np.inf
         while 0 < missing < gain:  # rounds gain less and less: go on only if one more may do
-            descend(rows, lists, k, workers)
-            missing, gain = (now := truth.missing_recall(lists)), missing - now
+            descend(scanned, lists, index.shortlist_length(k), k - 1, workers)
+            before, missing = missing, truth.missing_recall(trial, lists, workers)
+            gain = before - missing
         if missing <= 0:
-            return lists
+            return trial.finish(rows, scanned, lists, k, workers)
         if n_probes == len(index.centres):
-            return None
+            return ExactIndex(rows).query(rows, k, workers)
         n_probes = min(max(2 * n_probes, index.n_probes // 4), len(index.centres))
 
 
@@ -130,15 +125,13 @@ def approximate_neighbors(
     rows: Array, k: int, rng: np.random.Generator, workers: Workers
 ) -> tuple[CellIndex, Array, tuple[Array, Array]]:
     """Sort `rows` in place. Return their index, their order, and each one's `k` nearest."""
-    axes, order = _projection(rows, rng), np.arange(len(rows))
-    while True:
-        cells, sorting = _cut_into_cells(rows, axes, rng, workers)
-        order, truth = order[sorting], _Truth.of(rows, k, rng, workers)
-        index = cells if axes is None else _with_shortlist(cells, truth, workers)
-        if index is not None:
-            break
-        axes = None  # the variance lies in a few axes, but the neighbours do not
-    index = _with_probes(index, truth)
-    lists = _search_until_recall(index, truth, k, workers)
-    found = ExactIndex(rows).query(rows, k, workers) if lists is None else unpack(lists, k)
-    return index, order, found
+    size = min(len(rows), int(np.clip(_SAMPLE_WORK / rows.size, *_SAMPLE_RANGE)))
+    sample = rng.choice(len(rows), size, replace=False)
+    truth, sketcher = workers.together(
+        lambda: _Truth.of(rows, sample, k, workers), lambda: Sketcher.of(rows, rng)
+    )
+    sketched = None if sketcher is None else _sketched(rows, sketcher, truth, workers)
+    index, order = _cut_into_cells(rows, sketched, truth, rng, workers)
+    moved_to = inverse(order)
+    truth = _Truth(moved_to[truth.sample], moved_to[truth.indices], truth.radii)
+    return index, order, _search_until_recall(index, truth, k, workers)

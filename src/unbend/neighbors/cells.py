@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unbend.linalg.pca import project
 from unbend.neighbors.exact import scan_all
 from unbend.neighbors.refine import rerank
 from unbend.neighbors.scan import empty_lists, new_panel, scan_groups, unpack
+from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers, block_rows
 
 _LEAST_QUERIES = 1024  # in a block; with fewer, a cell rarely gets 16 queries to scan for at once
+# A sketch is not trusted below this share of the usual fidelity, or above this multiple of the truth.
+_FAINT, _BLURRED = 0.33, 1.3
 
 
 @kernel
@@ -33,51 +35,78 @@ def _group_by_cell(probes: Array, first: int, last: int, groups: Array, spans: A
 
 
 @dataclass(frozen=True)
-class CellIndex:
-    """Cells are cut and scanned in `sketches`: the rows, or their projection on `axes`."""
+class Sketched:
+    """Sketches that shortlist for the rows."""
 
+    sketcher: Sketcher
+    sketches: Array
+    shortlist_ratio: float = 1.0  # sketches kept, for each row wanted
+    fidelity: float = 1.0  # the usual ratio of a squared distance in sketches to the true one
+
+
+@dataclass(frozen=True)
+class CellIndex:
     rows: Array
-    centres: Array
+    centres: Array  # sketches, if the index has them
     starts: Array  # cell c holds rows[starts[c] : starts[c + 1]]
     n_probes: int  # cells scanned for a query
-    axes: Array | None = None
-    projected: Array | None = None
-    shortlist_ratio: float = 1.0  # rows kept from a projected scan, for each one wanted
+    sketched: Sketched | None
 
     @property
-    def sketches(self) -> Array:
-        return self.rows if self.projected is None else self.projected
+    def scanned(self) -> Array:
+        return self.rows if self.sketched is None else self.sketched.sketches
 
-    def scan(self, sketches: Array, k: int) -> Array:
-        """Return lists of the `k` nearest sketches in the probed cells, on this thread."""
+    def shortlist_length(self, k: int) -> int:
+        return k if self.sketched is None else int(np.ceil(k * self.sketched.shortlist_ratio))
+
+    def _scan(self, sketches: Array, queries: Array, targets: Array, k: int) -> Array:
+        """List the `k` targets nearest each query, in the cells nearest its sketch."""
         probes = unpack(scan_all(sketches, self.centres, self.n_probes), self.n_probes)[0]
-        lists, panel = empty_lists(len(sketches), k), new_panel(sketches.shape[1])
+        lists, panel = empty_lists(len(queries), k), new_panel(targets)
         groups = np.zeros(probes.size + WIDTH, np.int32)
         for first, last in (0, 1), (1, self.n_probes):  # own cell first: a tight bound early
             spans = np.zeros((len(self.centres), 2), np.int64)
             _group_by_cell(probes, first, last, groups, spans)
-            scan_groups(sketches, groups, spans, self.sketches, self.starts, lists, k, panel)
+            scan_groups(queries, groups, spans, targets, self.starts, lists, k, panel)
         return lists
 
-    def search(self, queries: Array, sketches: Array, k: int, workers: Workers) -> Array:
-        """Return each query's list of `k` rows."""
-        lists = empty_lists(len(queries), k)
-        shortlist = int(np.ceil(k * self.shortlist_ratio))
+    def shortlists(self, sketches: Array, k: int, workers: Workers) -> Array:
+        """Return lists of candidates for each query's `k` nearest."""
+        length = self.shortlist_length(k)
+        lists = empty_lists(len(sketches), length)
 
         def task(lo: int, hi: int) -> None:
-            found = self.scan(sketches[lo:hi], shortlist)
-            if self.projected is not None:
-                found = rerank(queries[lo:hi], unpack(found, shortlist)[0], self.rows, k)
-            short = np.flatnonzero(found[:, k - 1].astype(np.int32) < 0)  # its cells were tiny
-            if len(short):
-                found[short] = scan_all(queries[lo:hi][short], self.rows, k)
-            lists[lo:hi] = found
+            lists[lo:hi] = self._scan(sketches[lo:hi], sketches[lo:hi], self.scanned, length)
 
-        work = self.sketches.size * self.n_probes / len(self.centres)
-        workers.run(task, len(queries), block_rows(work / 8, multiple=_LEAST_QUERIES))
+        work = self.scanned.size * self.n_probes / len(self.centres)
+        workers.run(task, len(sketches), block_rows(work / 8, multiple=_LEAST_QUERIES))
         return lists
+
+    def finish(
+        self, queries: Array, sketches: Array, shortlists: Array, k: int, workers: Workers
+    ) -> tuple[Array, Array]:
+        """Return the `k` best rows of each shortlist, and their true squared distances."""
+        indices, squared = unpack(shortlists, k)
+        length = self.shortlist_length(k)
+
+        def check(lo: int, hi: int) -> None:
+            if self.sketched is not None:
+                rough = squared[lo:hi, -1] * np.float32(self.sketched.sketcher.step) ** 2
+                lists = rerank(queries[lo:hi], unpack(shortlists[lo:hi], length)[0], self.rows, k)
+                indices[lo:hi], squared[lo:hi] = unpack(lists, k)
+                # In a very tight or very remote group the sketches cannot tell the rows apart.
+                true = squared[lo:hi, -1]
+                faint, blurred = _FAINT * self.sketched.fidelity * true, _BLURRED * true
+                if len(redo := lo + np.flatnonzero((rough < faint) | (rough > blurred))):
+                    lists = self._scan(sketches[redo], queries[redo], self.rows, k)
+                    indices[redo], squared[redo] = unpack(lists, k)
+            if len(redo := lo + np.flatnonzero(indices[lo:hi, -1] < 0)):  # its cells were tiny
+                indices[redo], squared[redo] = unpack(scan_all(queries[redo], self.rows, k), k)
+
+        workers.run(check, len(queries), block_rows(4 * length * self.rows.shape[1]))
+        return indices, squared
 
     def query(self, queries: Array, k: int, workers: Workers) -> tuple[Array, Array]:
         """Return about the `k` nearest rows of each query, and their squared distances."""
-        sketches = queries if self.axes is None else project(queries, self.axes, workers)
-        return unpack(self.search(queries, sketches, k, workers), k)
+        sketches = queries if self.sketched is None else self.sketched.sketcher(queries, workers)
+        return self.finish(queries, sketches, self.shortlists(sketches, k, workers), k, workers)

@@ -56,6 +56,13 @@ def reorder(rows: Array, order: Array) -> None:
     _follow_cycles(rows, order.astype(np.int64), np.empty(rows.shape[1], rows.dtype))
 
 
+def inverse(order: Array) -> Array:
+    """Return where `reorder` moves each row."""
+    moved_to = np.empty(len(order), np.int64)
+    moved_to[order] = np.arange(len(order))
+    return moved_to
+
+
 def drop_repeats(rows: Array, workers: Workers) -> tuple[Array, Array]:
     """Move the distinct rows to the front. Return them, and where each old row now is."""
     hashes, everyone = row_hashes(rows, workers), np.arange(len(rows))

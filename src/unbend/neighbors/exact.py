@@ -23,7 +23,7 @@ def scan_all(queries: Array, rows: Array, k: int) -> Array:
     spans[:, 1] = len(queries)
     everyone = np.arange(len(queries) + WIDTH, dtype=np.int32) % len(queries)
     lists = empty_lists(len(queries), k)
-    scan_groups(queries, everyone, spans, rows, starts, lists, k, new_panel(columns))
+    scan_groups(queries, everyone, spans, rows, starts, lists, k, new_panel(rows))
     return lists
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.neighbors.exact import ExactIndex
+from unbend.neighbors.sketch import coordinates
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
 # The cells only route a search, so rough ones do: more of either gains under 1% of recall.
-_SAMPLE_PER_CENTRE = 32
-_ITERATIONS = 4
+_SAMPLE_PER_CENTRE = 20
+_ITERATIONS = 3
 
 
 def nearest_centres(rows: Array, centres: Array, workers: Workers) -> Array:
@@ -17,15 +18,16 @@ def nearest_centres(rows: Array, centres: Array, workers: Workers) -> Array:
 
 
 def kmeans(rows: Array, count: int, rng: np.random.Generator, workers: Workers) -> Array:
-    """Return `count` centres, by Lloyd's iterations on a sample."""
+    """Return `count` centres of rows or sketches, by Lloyd's iterations on a sample."""
     size = min(len(rows), _SAMPLE_PER_CENTRE * count)
     sample = rows[rng.choice(len(rows), size, replace=False)]
-    centres = sample[:count].copy()
+    centres, values = sample[:count].copy(), coordinates(sample).astype(np.float32, copy=False)
     for _ in range(_ITERATIONS):
         labels = nearest_centres(sample, centres, workers)
         members = sp.csc_array(
             (np.ones(size, np.float32), labels, np.arange(size + 1)), shape=(count, size)
         )
-        sizes = np.bincount(labels, minlength=count)[:, None]
-        np.divide(members @ sample, sizes, out=centres, where=sizes > 0)
+        sizes = np.bincount(labels, minlength=count)
+        means = (members @ values)[sizes > 0] / sizes[sizes > 0, None]
+        coordinates(centres)[sizes > 0] = means if rows.dtype == np.float32 else np.rint(means)
     return centres

@@ -6,8 +6,9 @@ import numpy as np
 
 from unbend.neighbors.scan import ONE, empty_lists, insert, pack
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import WIDTH, depth_of, full, multiply_add, total
-from unbend.runtime.lanes_memory import load
+from unbend.runtime.lanes import WIDTH, depth_of, total
+from unbend.runtime.lanes_distance import add_squares, as_floats, no_squares
+from unbend.runtime.lanes_memory import load, load_some
 from unbend.runtime.threads import Workers, block_rows
 
 _STRIDE = depth_of(4)  # independent sums, to keep the multiply-add units busy
@@ -18,20 +19,20 @@ _SEEN_SLOTS = 1 << 14  # a forgetful table of the candidates met; it stays in ca
 @inline
 def squared_distance(left: Array, i: int, right: Array, j: int) -> Any:
     columns, column = left.shape[1], 0
-    wide = full(np.float32(0), _STRIDE)
+    wide, narrow = no_squares(left, _STRIDE), no_squares(left, ONE)
     while column + WIDTH * len(_STRIDE) <= columns:
-        differences = load(left, (i, column), _STRIDE) - load(right, (j, column), _STRIDE)
-        wide = multiply_add(differences, differences, wide)
+        wide = add_squares(
+            load(left, (i, column), _STRIDE), load(right, (j, column), _STRIDE), wide
+        )
         column += WIDTH * len(_STRIDE)
-    narrow = full(np.float32(0), ONE)
     while column + WIDTH <= columns:
-        difference = load(left, (i, column), ONE) - load(right, (j, column), ONE)
-        narrow = multiply_add(difference, difference, narrow)
+        narrow = add_squares(load(left, (i, column), ONE), load(right, (j, column), ONE), narrow)
         column += WIDTH
-    result = total(wide) + total(narrow)
-    for last in range(column, columns):
-        result += (left[i, last] - right[j, last]) * (left[i, last] - right[j, last])
-    return result
+    rest = columns - column
+    narrow = add_squares(
+        load_some(left, (i, column), rest), load_some(right, (j, column), rest), narrow
+    )
+    return total(as_floats(wide)) + total(as_floats(narrow))
 
 
 @kernel
@@ -55,7 +56,8 @@ def _link(lists: Array, width: int, links: Array, counts: Array) -> None:
     """List each row's nearest, then the rows that have it among theirs, closest rank first."""
     for row in range(len(lists)):
         for slot in range(width):
-            links[row, slot] = lists[row, slot + 1] & 0xFFFFFFFF
+            other = np.int32(lists[row, slot + 1])
+            links[row, slot] = other if other >= 0 else row
         counts[row] = width
     for slot in range(width):
         for row in range(len(lists)):
@@ -101,17 +103,17 @@ def _descend(
                     insert(lists, row, key)
 
 
-def descent_work(k: int) -> int:
+def descent_work(n_links: int) -> int:
     """Return about how many distances one round computes for a row."""
-    return 2 * min(k - 1, _MOST_LINKS) ** 2
+    return 2 * min(n_links, _MOST_LINKS) ** 2
 
 
-def descend(rows: Array, lists: Array, k: int, workers: Workers) -> None:
+def descend(rows: Array, lists: Array, k: int, n_links: int, workers: Workers) -> None:
     """Offer each row its neighbours' neighbours (Dong, Charikar and Li 2011), in place.
 
     A row reads the links of the last round and writes only its own list, so threads cannot race.
     """
-    width = min(k - 1, _MOST_LINKS)
+    width = min(n_links, _MOST_LINKS)
     links, counts = np.empty((len(rows), 2 * width), np.int32), np.empty(len(rows), np.int32)
     _link(lists, width, links, counts)
 
@@ -120,4 +122,4 @@ def descend(rows: Array, lists: Array, k: int, workers: Workers) -> None:
         candidates = np.empty((2 * width + 1) ** 2, np.int32)
         _descend(lo, hi, rows, links, counts, lists, k, seen, candidates)
 
-    workers.run(task, len(rows), block_rows(4 * descent_work(k) * rows.shape[1]))
+    workers.run(task, len(rows), block_rows(4 * descent_work(width) * rows.shape[1]))

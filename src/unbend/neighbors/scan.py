@@ -5,11 +5,9 @@ number. Ties therefore go to the lower row, whatever the order of the scan. Dist
 from differences, so nothing cancels and no result depends on the other queries.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite.binding import get_host_cpu_features
-from numba import config
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from unbend.runtime.jit import Array, inline, kernel
@@ -21,14 +19,13 @@ from unbend.runtime.lanes import (
     full,
     maximum,
     minimum,
-    multiply_add,
     shift_in,
 )
+from unbend.runtime.lanes_distance import WIDE_REGISTERS, add_squares, as_floats, no_squares
 from unbend.runtime.lanes_memory import aligned, broadcast_column, gather_columns, load, store
 
 # Rows compared with 16 queries at once: as many running sums as the registers hold.
-_WIDE_REGISTERS = get_host_cpu_features().get("avx512f") and config.CPU_NAME is None
-TILE = depth_of(8 if _WIDE_REGISTERS else 4)
+TILE = depth_of(8 if WIDE_REGISTERS else 4)
 ONE, _SQUARE = depth_of(1), depth_of(WIDTH)
 
 _NO_ROW = 0x7F800000_FFFFFFFF  # infinitely far, and row -1
@@ -67,58 +64,63 @@ def insert(lists: Array, query: int, key: Any) -> None:
         before = keys
 
 
-def new_panel(columns: int) -> Array:
-    """Make the scratch for 16 queries: their columns, their bounds, and one tile of distances."""
-    return aligned((columns + 1 + len(TILE), WIDTH), np.float32)
+class Panel(NamedTuple):
+    """Scratch for 16 queries."""
+
+    columns: Array
+    bounds: Array  # the distance that a row must beat
+    tile: Array  # the distances to one tile of rows
+
+
+def new_panel(rows: Array) -> Panel:
+    distances = aligned((1 + len(TILE), WIDTH), np.float32)
+    return Panel(aligned((rows.shape[1], WIDTH), rows.dtype), distances[0], distances[1:])
 
 
 @inline
 def fill_panel(
-    panel: Array, queries: Array, group: Array, first: int, count: int, lists: Array, k: int
+    panel: Panel, queries: Array, group: Array, first: int, count: int, lists: Array, k: int
 ) -> None:
     """Transpose the queries `group[first : first + 16]`. Only the first `count` can match."""
     columns = queries.shape[1]
     if columns >= WIDTH:
         for step in range(0, columns, WIDTH):
             column = min(step, columns - WIDTH)
-            store(panel, column, gather_columns(queries, group, first, column, _SQUARE))
+            store(panel.columns, column, gather_columns(queries, group, first, column, _SQUARE))
     else:
         for column in range(columns):
-            store(panel, column, gather_columns(queries, group, first, column, ONE))
+            store(panel.columns, column, gather_columns(queries, group, first, column, ONE))
     for lane in range(WIDTH):
-        panel[columns, lane] = (
-            distance_of(lists[group[first + lane], k - 1]) if lane < count else -1
-        )
+        panel.bounds[lane] = distance_of(lists[group[first + lane], k - 1]) if lane < count else -1
 
 
 @inline
-def _tile(panel: Array, rows: Array, first_row: int) -> Lanes:
-    sums = full(np.float32(0), TILE)
+def _tile(panel: Panel, rows: Array, first_row: int) -> Lanes:
+    sums = no_squares(rows, TILE)
     for column in range(rows.shape[1]):
-        difference = load(panel, column, ONE) - broadcast_column(rows, first_row, column, TILE)
-        sums = multiply_add(difference, difference, sums)
-    return sums
+        values = broadcast_column(rows, first_row, column, TILE)
+        sums = add_squares(load(panel.columns, column, ONE), values, sums)
+    return as_floats(sums)
 
 
 @inline
 def scan_panel(
-    panel: Array, group: Array, first: int, rows: Array, lo: int, hi: int, lists: Array, k: int
+    panel: Panel, group: Array, first: int, rows: Array, lo: int, hi: int, lists: Array, k: int
 ) -> None:
     """Offer `rows[lo:hi]` to the queries of a filled panel."""
-    bounds = rows.shape[1]
     for first_row in range(lo, hi, len(TILE)):
         sums = _tile(panel, rows, first_row)
-        store(panel, bounds + 1, sums)
+        store(panel.tile, 0, sums)
         for first_level in range(0, min(len(TILE), hi - first_row), 4):
-            hits = at_most(sums, load(panel, bounds, ONE), first_level)
+            hits = at_most(sums, load(panel.bounds, 0, ONE), first_level)
             while hits:
                 bit = trailing_zeros(hits)
                 hits &= hits - 1
                 level, lane = first_level + (bit >> 4), bit & 15
                 if first_row + level < hi:
                     query = group[first + lane]
-                    insert(lists, query, pack(panel[bounds + 1 + level, lane], first_row + level))
-                    panel[bounds, lane] = distance_of(lists[query, k - 1])
+                    insert(lists, query, pack(panel.tile[level, lane], first_row + level))
+                    panel.bounds[lane] = distance_of(lists[query, k - 1])
 
 
 @kernel
@@ -130,7 +132,7 @@ def scan_groups(
     cell_starts: Array,
     lists: Array,
     k: int,
-    panel: Array,
+    panel: Panel,
 ) -> None:
     """Offer each cell's rows to the queries `groups[begin:end]` of that cell's span.
 

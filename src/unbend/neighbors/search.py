@@ -6,7 +6,7 @@ import numpy as np
 
 from unbend.neighbors.approximate import approximate_neighbors
 from unbend.neighbors.cells import CellIndex
-from unbend.neighbors.distinct import drop_repeats, reorder
+from unbend.neighbors.distinct import drop_repeats, inverse, reorder
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.space import Space
 from unbend.neighbors.tree import TreeIndex, build_tree
@@ -100,8 +100,6 @@ def search(
             reorder(rows, order)
             index = TreeIndex(rows, axes, boxes)
         found = index.query(rows, k, workers)
-    moved_to = np.empty(len(rows), np.int64)
-    moved_to[order] = np.arange(len(rows))
     others = np.ascontiguousarray(put_self_first(found[0])[:, 1:])
     lists = Lists(others, np.ascontiguousarray(data.space.lengths(found[1][:, 1:])))
-    return Distinct(data.space, index, moved_to[data.places]), lists
+    return Distinct(data.space, index, inverse(order)[data.places]), lists

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unbend.neighbors.scan import ONE, empty_lists, fill_panel, new_panel, scan_panel, unpack
+from unbend.neighbors.scan import ONE, Panel, empty_lists, fill_panel, new_panel, scan_panel, unpack
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.keys import below, mix
 from unbend.runtime.lanes import WIDTH, at_most, full, maximum, multiply_add
@@ -80,13 +80,13 @@ def build_tree(rows: Array, workers: Workers) -> tuple[Array, Array, Array]:
 
 
 @inline
-def _within_reach(panel: Array, boxes: Array, box: int) -> bool:
-    columns, squared = boxes.shape[2], full(np.float32(0), ONE)
-    for column in range(columns):
-        x = load(panel, column, ONE)
+def _within_reach(panel: Panel, boxes: Array, box: int) -> bool:
+    squared = full(np.float32(0), ONE)
+    for column in range(boxes.shape[2]):
+        x = load(panel.columns, column, ONE)
         gap = maximum(maximum(boxes[box, 0, column] - x, x - boxes[box, 1, column]), 0)
         squared = multiply_add(gap, gap, squared)
-    return at_most(squared, load(panel, columns, ONE), 0) != 0
+    return at_most(squared, load(panel.bounds, 0, ONE), 0) != 0
 
 
 @kernel
@@ -100,7 +100,7 @@ def _walk(
     boxes: Array,
     lists: Array,
     k: int,
-    panel: Array,
+    panel: Panel,
     pending: Array,
 ) -> None:
     for first in range(lo, hi, WIDTH):
@@ -117,7 +117,7 @@ def _walk(
                 scan_panel(panel, group, first, rows, left * LEAF, end, lists, k)
                 continue
             middle = (left + right) // 2
-            lower_first = panel[axes[middle], 0] <= boxes[2 * middle, 1, axes[middle]]
+            lower_first = panel.columns[axes[middle], 0] <= boxes[2 * middle, 1, axes[middle]]
             low, high = top + 1 + lower_first, top + 2 - lower_first
             pending[low, 0], pending[low, 1], pending[low, 2] = left, middle, 2 * middle
             pending[high, 0], pending[high, 1], pending[high, 2] = middle, right, 2 * middle + 1
@@ -149,7 +149,7 @@ class TreeIndex:
         lists = empty_lists(n, k)
 
         def search(lo: int, hi: int) -> None:
-            scratch = new_panel(self.rows.shape[1]), np.empty((_MAX_DEPTH, 3), np.int64)
+            scratch = new_panel(self.rows), np.empty((_MAX_DEPTH, 3), np.int64)
             _walk(lo, hi, queries, group, self.rows, self.axes, self.boxes, lists, k, *scratch)
 
         workers.run(search, n, _QUERY_ROWS)

@@ -77,7 +77,7 @@ def levels(builder: Any, value: Any) -> list[Any]:
     return cgutils.unpack_tuple(builder, value)
 
 
-def _call(builder: Any, name: str, *vectors: Any) -> Any:
+def call(builder: Any, name: str, *vectors: Any) -> Any:
     vector = vectors[0].type
     declared = ir.FunctionType(vector, [vector] * len(vectors))
     full_name = f"llvm.{name}.v{WIDTH}{vector.element.intrinsic_name}"
@@ -91,7 +91,7 @@ def _common(operands: Sequence[Any]) -> LanesType | None:
     return max(stacks, key=lambda lanes: lanes.count, default=None)
 
 
-def _elementwise(operands: Sequence[Any], operation: Callable[..., Any]) -> tuple[Any, Any]:
+def elementwise(operands: Sequence[Any], operation: Callable[..., Any]) -> tuple[Any, Any]:
     result = _common(operands)
     assert result is not None
 
@@ -116,7 +116,7 @@ def _define_operator(symbol: Any, instruction: str) -> None:
             return None if result is None else signature(result, *args)
 
     def lower(context: Any, builder: Any, typed: Any, values: Any) -> Any:
-        _, generate = _elementwise(typed.args, lambda b, x, y: getattr(b, instruction)(x, y))
+        _, generate = elementwise(typed.args, lambda b, x, y: getattr(b, instruction)(x, y))
         return generate(context, builder, *values)
 
     for pair in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
@@ -135,17 +135,17 @@ def _less(builder: Any, x: Any, y: Any, comparison: str = "<") -> Any:
 
 @vector_op
 def minimum(_: Any, x: Any, y: Any) -> Any:
-    return _elementwise((x, y), lambda b, x, y: b.select(_less(b, x, y), x, y))
+    return elementwise((x, y), lambda b, x, y: b.select(_less(b, x, y), x, y))
 
 
 @vector_op
 def maximum(_: Any, x: Any, y: Any) -> Any:
-    return _elementwise((x, y), lambda b, x, y: b.select(_less(b, y, x), x, y))
+    return elementwise((x, y), lambda b, x, y: b.select(_less(b, y, x), x, y))
 
 
 @vector_op
 def if_less(_: Any, x: Any, y: Any, then: Any, otherwise: Any) -> Any:
-    return _elementwise(
+    return elementwise(
         (x, y, then, otherwise), lambda b, x, y, p, q: b.select(_less(b, x, y), p, q)
     )
 
@@ -153,17 +153,17 @@ def if_less(_: Any, x: Any, y: Any, then: Any, otherwise: Any) -> Any:
 @vector_op
 def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
     """`x * y + z`, in one instruction where the processor has it."""
-    return _elementwise((x, y, z), lambda b, *vectors: _call(b, "fmuladd", *vectors))
+    return elementwise((x, y, z), lambda b, *vectors: call(b, "fmuladd", *vectors))
 
 
 @vector_op
 def sqrt(_: Any, x: Any) -> Any:
-    return _elementwise((x,), lambda b, x: _call(b, "sqrt", x))
+    return elementwise((x,), lambda b, x: call(b, "sqrt", x))
 
 
 @vector_op
 def floor(_: Any, x: Any) -> Any:
-    return _elementwise((x,), lambda b, x: _call(b, "floor", x))
+    return elementwise((x,), lambda b, x: call(b, "floor", x))
 
 
 _INTEGERS = ir.VectorType(_I32, WIDTH)
@@ -178,7 +178,7 @@ def exponent(_: Any, x: Any) -> Any:
         biased = builder.lshr(builder.bitcast(x, _INTEGERS), _INTEGERS(_MANTISSA_BITS))
         return builder.sitofp(builder.sub(biased, _INTEGERS(_EXPONENT_BIAS)), x.type)
 
-    return _elementwise((x,), operation)
+    return elementwise((x,), operation)
 
 
 @vector_op
@@ -190,7 +190,7 @@ def mantissa(_: Any, x: Any) -> Any:
         one = _INTEGERS(_EXPONENT_BIAS << _MANTISSA_BITS)
         return builder.bitcast(builder.or_(fraction, one), x.type)
 
-    return _elementwise((x,), operation)
+    return elementwise((x,), operation)
 
 
 @vector_op
@@ -201,7 +201,7 @@ def times_power_of_two(_: Any, x: Any, whole: Any) -> Any:
         shifted = builder.shl(builder.fptosi(whole, _INTEGERS), _INTEGERS(_MANTISSA_BITS))
         return builder.bitcast(builder.add(builder.bitcast(x, _INTEGERS), shifted), x.type)
 
-    return _elementwise((x, whole), operation)
+    return elementwise((x, whole), operation)
 
 
 @vector_op
@@ -222,7 +222,7 @@ def dot(_: Any, x: Any, y: Any) -> Any:
         first, *rest = zip(levels(builder, x), levels(builder, y), strict=True)
         total = builder.fmul(*first)
         for pair in rest:
-            total = _call(builder, "fmuladd", *pair, total)
+            total = call(builder, "fmuladd", *pair, total)
         return stack(builder, [total])
 
     return LanesType(x.dtype, 1), generate
@@ -264,4 +264,4 @@ def at_most(_: Any, x: Any, bound: Any, first_level: Any) -> Any:
 def shift_in(_: Any, before: Any, x: Any) -> Any:
     """Move each lane of `x` up by one; lane 0 takes the last lane of `before`."""
     picks = range(WIDTH - 1, 2 * WIDTH - 1)
-    return _elementwise((before, x), lambda b, before, x: shuffle(b, before, x, picks))
+    return elementwise((before, x), lambda b, before, x: shuffle(b, before, x, picks))

@@ -83,6 +83,30 @@ def load(_: Any, array: Any, at: Any, depth: Any) -> Any:
 
 
 @vector_op
+def load_some(_: Any, array: Any, at: Any, count: Any) -> Any:
+    """Read fewer than 16 consecutive values; the other lanes are 0."""
+
+    def generate(context: Any, builder: Any, data: Any, index: Any, count: Any) -> Any:
+        memory = _Memory(context, builder, array, data)
+        vector = ir.VectorType(memory.element, WIDTH)
+        lanes = ir.Constant(ir.VectorType(_INDEX, WIDTH), list(range(WIDTH)))
+        mask = builder.icmp_signed("<", lanes, repeat(builder, count))
+        first = builder.gep(memory.array.data, [memory.offset(at, index)])
+        arguments = (
+            builder.bitcast(first, vector.as_pointer()),
+            ir.IntType(32)(1),
+            mask,
+            vector(None),
+        )
+        declared = ir.FunctionType(vector, [argument.type for argument in arguments])
+        name = f"llvm.masked.load.v{WIDTH}{memory.element.intrinsic_name}.p0"
+        function = cgutils.get_or_insert_function(builder.module, declared, name)
+        return stack(builder, [builder.call(function, arguments)])
+
+    return LanesType(array.dtype, 1), generate
+
+
+@vector_op
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     """Write a stack where `load` would read it."""
 

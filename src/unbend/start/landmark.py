@@ -13,7 +13,7 @@ from unbend.runtime.threads import Workers
 
 # More landmarks score no better, and their MDS costs the cube of their number.
 N_LANDMARKS = 200
-_LEAST_CELL = 4  # rows; smaller cells share too few edges to be linked
+_LEAST_CELL = 2  # rows; smaller cells share too few edges to be linked
 _ALL_LANDMARKS = 32  # up to this many rows, each is a landmark
 _STRESS_STEPS = 20
 _APART_WEIGHT = 0.1  # of a pair that no path joins: it places components, and should not bend them

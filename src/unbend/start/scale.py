@@ -7,15 +7,18 @@ from unbend.runtime.jit import Array
 
 # Too large a start tears clusters and lineages, since attraction fades with distance. Too small a
 # start crumples a sheet. Both are avoided by making the mean edge about this long.
-_EDGE_LENGTH = 0.1
+_EDGE_LENGTH = 0.25
 # Limits on the deviation along an axis of a plane. More axes hold as many points in less.
 _LEAST_DEVIATION, _MOST_DEVIATION = 3.5, 15.0
 _JITTER = 0.01  # parts coincident points, and fills axes that the start left flat
 _SAMPLED_EDGES = 20_000
 
 
-def scaled(points: Array, graph: Graph, rng: np.random.Generator) -> Array:
-    """Centre, scale and jitter a start, for a curve of unit spread."""
+def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool = True) -> Array:
+    """Centre, scale and jitter a start, for a curve of unit spread.
+
+    `may_grow` is false for a start whose edges are short by construction, whatever the data.
+    """
     points = points / (np.abs(points).max() or 1)
     points = points - points.mean(axis=0)
     points /= np.sqrt(np.mean(points**2)) or 1
@@ -24,6 +27,7 @@ def scaled(points: Array, graph: Graph, rng: np.random.Generator) -> Array:
     lengths = np.linalg.norm(points[sources] - points[graph.targets[edges]], axis=1)
     weights = graph.weights[edges]
     wanted = _EDGE_LENGTH * weights.sum() / max(float(lengths @ weights), 1e-12)
-    deviation = np.clip(wanted, _LEAST_DEVIATION, _MOST_DEVIATION) ** (2 / max(points.shape[1], 2))
+    most = _MOST_DEVIATION if may_grow else _LEAST_DEVIATION
+    deviation = np.clip(wanted, _LEAST_DEVIATION, most) ** (2 / max(points.shape[1], 2))
     jitter = _JITTER * rng.standard_normal(points.shape, np.float32)
     return (deviation * points + jitter).astype(np.float32)

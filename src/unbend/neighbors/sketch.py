@@ -1,0 +1,73 @@
+"""Sketches: short copies of wide rows, a byte for each axis, that are quick to compare."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbend.linalg.pca import principal_axes, project
+from unbend.runtime.jit import Array
+from unbend.runtime.lanes import WIDTH
+from unbend.runtime.lanes_memory import aligned
+from unbend.runtime.threads import Workers, block_rows
+
+_LEVELS = 63  # either side of 0, so that a difference still fits a byte
+_UNCLIPPED = 0.9995  # the share of values that must fit those levels
+_MOST_BYTES = 100_000  # beyond this, a sum of squares could overflow 32 bits
+_LEAST_COLUMNS = 96  # narrower rows scan so fast that keeping the lists takes the time
+_SAMPLE, _ITERATIONS = 2000, 2
+
+_KEPT_VARIANCE = 0.94  # what a projection must keep for short shortlists to do
+_LEAST_SHRINK, _MOST_AXES = 4, 512  # a projection that keeps more columns does not pay
+_AXES_STEP = 2 * WIDTH
+
+
+def coordinates(rows: Array) -> Array:
+    """View rows or sketches with one number to an axis."""
+    return rows.view(np.int8) if rows.dtype == np.int32 else rows
+
+
+@dataclass(frozen=True)
+class Sketcher:
+    step: float  # the size of one level, in the units of the rows
+    axes: Array | None  # to project on first
+
+    @classmethod
+    def of(cls, rows: Array, rng: np.random.Generator) -> "Sketcher | None":
+        """Return a sketcher, unless the rows are too narrow to gain from one."""
+        if not _LEAST_COLUMNS <= rows.shape[1] <= _MOST_BYTES:
+            return None
+        sample = rows[rng.choice(len(rows), min(len(rows), _SAMPLE), replace=False)]
+        axes = _projection(sample, rng)
+        values = sample if axes is None else sample @ axes
+        step = float(np.quantile(np.abs(values[: _SAMPLE // 4]), _UNCLIPPED)) / _LEVELS
+        return cls(step, axes) if step > np.finfo(np.float32).tiny else None
+
+    def __call__(self, rows: Array, workers: Workers) -> Array:
+        """Return int32 rows of four bytes to a value."""
+        columns = rows.shape[1] if self.axes is None else self.axes.shape[1]
+        sketches = aligned((len(rows), -(-columns // 4)), np.int32)
+        values = rows if self.axes is None else project(rows, self.axes, workers)
+
+        def task(lo: int, hi: int) -> None:
+            levels = np.clip(values[lo:hi], -_LEVELS * self.step, _LEVELS * self.step)
+            levels /= np.float32(self.step)
+            sketches.view(np.int8)[lo:hi, :columns] = np.rint(levels, out=levels)
+
+        workers.run(task, len(rows), block_rows(4096 * columns))
+        return sketches
+
+
+def _projection(sample: Array, rng: np.random.Generator) -> Array | None:
+    """Return axes that keep most of the variance in a fraction of the columns, if any do."""
+    most = min(sample.shape[1] // _LEAST_SHRINK, _MOST_AXES, len(sample) - 1)
+    most -= most % _AXES_STEP
+    if not most:
+        return None
+    axes, shares = principal_axes(sample, most, _ITERATIONS, rng)
+    needed = np.searchsorted(shares.cumsum(), _KEPT_VARIANCE) + 1
+    if needed > most:
+        return None
+    needed += -needed % _AXES_STEP
+    # A random turn evens out the variance of the axes, so that one step size suits them all.
+    turn = np.linalg.qr(rng.standard_normal((needed, needed), np.float32))[0]
+    return axes[:, :needed] @ turn
