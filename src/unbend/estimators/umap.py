@@ -24,6 +24,7 @@ from unbend.start.scale import scaled
 from unbend.start.spectral import spectral_positions
 
 MOST_COMPONENTS = 256  # the epoch is unrolled over the components, so compile time grows with them
+_WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
 
 
 class UMAP(BaseEstimator):
@@ -222,7 +223,13 @@ class UMAP(BaseEstimator):
             float(self.learning_rate),
             float(self.repulsion_strength),
             int(self.negative_sample_rate),
+            _WARM_UP if self._rough_start else 0.0,
         )
+
+    @property
+    def _rough_start(self) -> bool:
+        """Whether the start piles up distant rows, which full repulsion at once would shatter."""
+        return isinstance(self.init, str) and self.init in ("spectral", "random")
 
     def _start(
         self,
@@ -246,5 +253,4 @@ class UMAP(BaseEstimator):
             points = spectral_positions(graph, rows, self.n_components, rng, workers)
         else:
             points = landmark_positions(graph, tiles, rows, self.n_components, rng, workers)
-        may_grow = given is not None or self.init != "spectral"
-        return scaled(points, graph, rng, may_grow) * np.float32(self.spread)
+        return scaled(points, graph, rng, may_grow=not self._rough_start) * np.float32(self.spread)

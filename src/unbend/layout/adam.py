@@ -37,6 +37,7 @@ class Settings:
     learning_rate: float
     repulsion_strength: float
     negative_sample_rate: int
+    warm_up: float = 0.0  # the share of the epochs over which repulsion grows to its full strength
 
 
 def optimize(
@@ -58,12 +59,16 @@ def optimize(
         aligned((n_tiles, start.shape[1], WIDTH), np.float32), aligned((n_tiles, WIDTH), np.float32)
     )
     done = np.arange(1, settings.n_epochs + 1)
-    rates = _FIRST_STEP * settings.learning_rate * settings.curve.spread
+    # In a long run, steps as large as a short run's would let whole clusters drift.
+    first_step = _FIRST_STEP * (_FEWEST_EPOCHS / max(settings.n_epochs, _FEWEST_EPOCHS)) ** 0.5
+    rates = first_step * settings.learning_rate * settings.curve.spread
     rates = rates * (1 - (done - 1) / max(settings.n_epochs, 1)) ** 2
     rates = rates * np.sqrt(1 - SIZE_MEMORY**done) / (1 - MOMENTUM**done)  # Adam's bias correction
     block = int(np.clip(-(-n_tiles // (4 * workers.count)), *_BLOCK_TILES))
-    for rate, epoch_key in zip(rates.astype(np.float32), mix(key, done), strict=True):
-        negatives = Negatives(bounds, np.float32(strength), epoch_key, int(reference is None))
+    strengths = strength * np.minimum(done / max(settings.warm_up * settings.n_epochs, 1), 1)
+    schedule = rates.astype(np.float32), strengths.astype(np.float32), mix(key, done)
+    for rate, strength, epoch_key in zip(*schedule, strict=True):
+        negatives = Negatives(bounds, strength, epoch_key, int(reference is None))
         arrays = positions.now, positions.next, positions.now if reference is None else reference
         step = settings.curve, negatives, adam, rate, positions.depth
         workers.run(move_tiles, n_tiles, block, tiles, *arrays, *step)

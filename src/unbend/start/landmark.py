@@ -15,7 +15,7 @@ from unbend.runtime.threads import Workers
 N_LANDMARKS = 200
 _LEAST_CELL = 2  # rows; smaller cells share too few edges to be linked
 _ALL_LANDMARKS = 32  # up to this many rows, each is a landmark
-_STRESS_STEPS = 20
+_STRESS_STEPS = 12
 _APART_WEIGHT = 0.1  # of a pair that no path joins: it places components, and should not bend them
 _ROWS_PER_PASS, _MOST_PASSES = 10, 20  # larger cells take more smoothing to spread out
 _FAR, _BULK = 2.0, 0.9  # a distance is far at this multiple of this quantile

@@ -9,7 +9,10 @@ from unbend.runtime.jit import Array
 # start crumples a sheet. Both are avoided by making the mean edge about this long.
 _EDGE_LENGTH = 0.25
 # Limits on the deviation along an axis of a plane. More axes hold as many points in less.
-_LEAST_DEVIATION, _MOST_DEVIATION = 3.5, 15.0
+_LEAST_DEVIATION, _MOST_DEVIATION = 3.5, (12.0, 100.0)
+_ROWS_PER_DEVIATION = (
+    150  # sets the upper limit: room for the largest component to be one long line
+)
 _JITTER = 0.01  # parts coincident points, and fills axes that the start left flat
 _SAMPLED_EDGES = 20_000
 
@@ -27,7 +30,10 @@ def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool
     lengths = np.linalg.norm(points[sources] - points[graph.targets[edges]], axis=1)
     weights = graph.weights[edges]
     wanted = _EDGE_LENGTH * weights.sum() / max(float(lengths @ weights), 1e-12)
-    most = _MOST_DEVIATION if may_grow else _LEAST_DEVIATION
+    largest = np.bincount(graph.components).max()
+    most = (
+        np.clip(largest / _ROWS_PER_DEVIATION, *_MOST_DEVIATION) if may_grow else _LEAST_DEVIATION
+    )
     deviation = np.clip(wanted, _LEAST_DEVIATION, most) ** (2 / max(points.shape[1], 2))
     jitter = _JITTER * rng.standard_normal(points.shape, np.float32)
     return (deviation * points + jitter).astype(np.float32)
