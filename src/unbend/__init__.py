@@ -6,14 +6,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unbend import datasets, quality
     from unbend.estimators.functions import Neighbors, landmark_start, nearest_neighbors
+    from unbend.estimators.load import load
     from unbend.estimators.umap import UMAP
+    from unbend.runtime.archive import ModelFileError
 
 __version__ = "0.1.0"
-__all__ = ["UMAP", "Neighbors", "datasets", "landmark_start", "nearest_neighbors", "quality"]
+__all__ = [
+    "UMAP",
+    "ModelFileError",
+    "Neighbors",
+    "datasets",
+    "landmark_start",
+    "load",
+    "nearest_neighbors",
+    "quality",
+]
 
 # Names load on first use, so that importing the package loads neither NumPy nor Numba.
 _HOMES = {
     "UMAP": "estimators.umap",
+    "load": "estimators.load",
+    "ModelFileError": "runtime.archive",
     "Neighbors": "estimators.functions",
     "landmark_start": "estimators.functions",
     "nearest_neighbors": "estimators.functions",

@@ -58,7 +58,7 @@ class Neighbors:
             raise ValueError(f"n_neighbors must be from 1 to {len(data.places)}, but is {k}.")
         with start_workers(n_jobs) as workers:
             queries = data.space.rows(X, workers)
-            indices, squared = data.index.query(queries, min(k, len(data.index.rows)), workers)
+            indices, squared = data.index.query(queries, min(k, len(data)), workers)
         indices, lengths = data.with_repeats(indices, data.space.lengths(squared), k)
         return Neighbors(indices, data.space.distances(lengths), data)
 
@@ -180,6 +180,6 @@ def landmark_start(
             data, lists = find_lists(data, n_neighbors - 1, nn_method, graph, rng, workers)
             rows, places = data.index.rows, data.places
         edges = Fuzzy().graph(lists, workers)
-        tiles = tile(edges.starts, edges.targets, edges.weights, workers)
+        tiles = tile(edges, workers)
         points = landmark_positions(edges, tiles, rows, n_components, rng, workers, n_landmarks)
     return scaled(points, edges, rng)[places]

@@ -1,5 +1,6 @@
 """Checks on the caller's table, shared by the estimators and the public functions."""
 
+from collections import Counter
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,9 @@ from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 from unbend.runtime.warn import warn
 
+LARGEST_COORDINATE = 1e30  # of a map, well inside float32
+MOST_COMPONENTS = 256  # kernels are unrolled over the components, so compile time grows with them
+
 
 def at_least(least: int, most: int | None = None) -> Any:
     return Interval(Integral, least, most, closed="left" if most is None else "both")
@@ -27,6 +31,19 @@ SEARCH_CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
+def _check_column_order(X: Any, fitted: Array | None) -> None:
+    """scikit-learn refuses reordered columns too, but does not name them."""
+    names = list(getattr(X, "columns", ()))
+    if fitted is not None and names != list(fitted) and Counter(names) == Counter(fitted):
+        column = next(i for i, name in enumerate(names) if name != fitted[i])
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            f"Column {column} is {names[column]!r}, but was {fitted[column]!r}. "
+            "Pass X[list(model.feature_names_in_)]."
+        )
+
+
 def as_matrix(X: Any, estimator: Any = None, reset: bool = True) -> Array:
     """Return `X` as a 2-D numeric array, without a copy if it is one. Values are checked later."""
     if np.ma.is_masked(X):
@@ -34,21 +51,30 @@ def as_matrix(X: Any, estimator: Any = None, reset: bool = True) -> Array:
     if estimator is None:
         X = check_array(X, ensure_all_finite=False, input_name="X")
     else:
+        if not reset:
+            _check_column_order(X, getattr(estimator, "feature_names_in_", None))
         X = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
     if X.dtype.kind in "Mm":
         raise ValueError(f"X holds dates or durations ({X.dtype}). Convert them to numbers.")
     return X.astype(float) if X.dtype == object else X
 
 
-def as_map(points: Any, n_rows: int, n_components: int, name: str = "init") -> Array:
+def as_map(points: Any, name: str, shape: tuple[int, int] | None = None) -> Array:
     """Check coordinates that the caller gives for the rows of `X`."""
     points = check_array(points, dtype=np.float64, input_name=name)
-    if points.shape != (n_rows, n_components):
+    if shape is not None and points.shape != shape:
         raise ValueError(
-            f"{name} has shape {points.shape}, but X has {n_rows} rows and n_components is "
-            f"{n_components}."
+            f"{name} has shape {points.shape}, but X has {shape[0]} rows and n_components is "
+            f"{shape[1]}."
         )
+    if np.abs(points).max() > LARGEST_COORDINATE:
+        raise ValueError(f"{name} has coordinates beyond {LARGEST_COORDINATE:g}. Scale it down.")
     return points
+
+
+def is_supplied(knn: Any) -> bool:
+    """umap-learn's way to give no neighbours is a tuple of `None`."""
+    return not (knn is None or (isinstance(knn, tuple | list) and all(x is None for x in knn)))
 
 
 def find_lists(
@@ -60,11 +86,11 @@ def find_lists(
     workers: Workers,
 ) -> tuple[Distinct, Lists]:
     """Search for the neighbours or take the supplied ones, and warn if there are too few rows."""
-    n_rows, n_distinct = len(data.places), len(data.index.rows)
+    n_rows, n_distinct = len(data.places), len(data)
     if n_distinct == 1 < n_rows:
         warn(f"All {n_rows} rows of X are equal, so the map is a single point.")
     elif n_distinct <= n_others:
         warn(f"X has only {n_distinct} distinct row(s), so n_neighbors is lowered to fit.")
-    if supplied is None or (isinstance(supplied, tuple) and all(s is None for s in supplied)):
+    if not is_supplied(supplied):
         return search(data, n_others, nn_method, rng, workers)
     return data, supplied_lists(supplied, data, n_others)

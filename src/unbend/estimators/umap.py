@@ -1,33 +1,47 @@
 """Uniform Manifold Approximation and Projection."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_map, as_matrix, at_least, find_lists
+from unbend.estimators.base import Embedder, Job
+from unbend.estimators.inputs import (
+    LARGEST_COORDINATE,
+    MOST_COMPONENTS,
+    SEARCH_CONSTRAINTS,
+    as_map,
+    at_least,
+)
+from unbend.estimators.stored import graph_entries, graph_from
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import Tiles, tile
 from unbend.layout import adam, sgd
 from unbend.layout.curve import Curve, fit_ab
-from unbend.neighbors.search import Distinct, distinct_rows
+from unbend.layout.place import Placer, balanced_unit
+from unbend.neighbors.search import Lists
+from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
-from unbend.runtime.keys import generator, new_key
-from unbend.runtime.progress import Progress
-from unbend.runtime.threads import Workers, start_workers
+from unbend.runtime.keys import new_key
+from unbend.runtime.threads import Workers
+from unbend.runtime.warn import warn
 from unbend.start.landmark import landmark_positions
 from unbend.start.pca import pca_positions
 from unbend.start.scale import scaled
 from unbend.start.spectral import spectral_positions
 
-MOST_COMPONENTS = 256  # the epoch is unrolled over the components, so compile time grows with them
 _WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
+# A new row starts beside its neighbours, so it needs fewer and smaller steps than a fit.
+_PLACING_EPOCHS, _PLACING_RATE = 1 / 3, 1 / 8
+# It is also an extra among rows already in balance: full repulsion would push it to their rim.
+_PLACING_REPULSION = 1 / 3
+_MOST_EPOCHS = 1_000_000
 
 
-class UMAP(BaseEstimator):
+class UMAP(Embedder):
     """Map rows to a few dimensions so that neighbours stay neighbours.
 
     Parameters
@@ -98,6 +112,7 @@ class UMAP(BaseEstimator):
     (1797, 2)
     """
 
+    _counts_self = True
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **SEARCH_CONSTRAINTS,
         "n_neighbors": [at_least(2)],
@@ -105,7 +120,7 @@ class UMAP(BaseEstimator):
         "min_dist": [Interval(Real, 0, None, closed="left")],
         "spread": [Interval(Real, 1e-3, 1e3, closed="both")],
         "init": [StrOptions({"landmark", "spectral", "pca", "random"}), "array-like"],
-        "n_epochs": [at_least(0), None],
+        "n_epochs": [at_least(0, _MOST_EPOCHS), None],
         "learning_rate": [Interval(Real, 0, 1e3, closed="right")],
         "repulsion_strength": [Interval(Real, 0, 1e6, closed="both")],
         "negative_sample_rate": [at_least(0)],
@@ -166,45 +181,87 @@ class UMAP(BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Make the map of `X`, an array-like of shape (n_rows, n_features). `y` is ignored."""
-        self._validate_params()
-        X, rng, progress = as_matrix(X, self), generator(self.random_state), Progress(self.verbose)
-        fuzzy = Fuzzy(self.local_connectivity, self.bandwidth, self.set_op_mix_ratio)
-        given = None if isinstance(self.init, str) else as_map(self.init, len(X), self.n_components)
-        a, b = self._curve()
-        with start_workers(self.n_jobs) as workers:
-            with progress.stage("input"):
-                data = distinct_rows(X, self.metric, workers)
-            with progress.stage("neighbors"):
-                data, lists = find_lists(
-                    data, self.n_neighbors - 1, self.nn_method, self.precomputed_knn, rng, workers
-                )
-            with progress.stage("graph"):
-                graph = fuzzy.graph(lists, workers)
-                tiles = tile(graph.starts, graph.targets, graph.weights, workers)
-            settings = self._settings(a, b, len(graph))
-            with progress.stage("start"):
-                points, self.graph_ = workers.together(
-                    lambda: self._start(given, data, graph, tiles, rng, workers),
-                    lambda: graph.over_data(data),
-                )
-            with progress.stage("layout", settings.n_epochs) as advance:
-                if self.optimizer == "adam":
-                    points = adam.optimize(tiles, points, settings, new_key(rng), workers, advance)
-                else:
-                    points = sgd.optimize(graph, points, settings, new_key(rng), advance)
-        if settings.n_epochs:
-            points -= points[data.places].mean(axis=0, dtype=float)
-        self.embedding_ = points[data.places]
-        self.n_connected_components_ = int(graph.components.max()) + 1
-        self.a_, self.b_, self.n_epochs_ = a, b, settings.n_epochs
-        self.stage_seconds_ = progress.seconds
-        return self
+    @classmethod
+    def from_embedding(cls, X: Any, embedding: Any, **parameters: Any) -> Self:
+        """Make a fitted model from a map that was made elsewhere, to place new rows in it.
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
-        """Make the map of `X` and return a copy of it."""
-        return self.fit(X, y).embedding_.copy()
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The data that was mapped.
+        embedding : array-like of shape (n_rows, n_components)
+            Its coordinates, at any scale. They are kept, as float32. Equal rows all take the
+            position of the first of them.
+        **parameters
+            For the constructor: at least the `metric` that the map was made with.
+
+        Examples
+        --------
+        >>> import unbend
+        >>> X, sheet = unbend.datasets.swiss_roll(1000)
+        >>> model = unbend.UMAP.from_embedding(X[:900], sheet[:900])
+        >>> model.transform(X[900:]).shape
+        (100, 2)
+        """
+        embedding = as_map(embedding, "embedding")
+        model = cls(**{"n_components": embedding.shape[1], **parameters})
+        return model._fit(X, lambda job: model._adopt(job, embedding))
+
+    def _check_against(self, X: Array) -> None:
+        self._curve()
+        if not isinstance(self.init, str):
+            as_map(self.init, "init", (len(X), self.n_components))
+
+    def _embed(self, job: Job) -> Array:
+        graph, workers = self._connect(job), job.workers
+        settings, key = self._settings(len(graph)), new_key(job.rng)
+        with job.progress.stage("start"):
+            tiles = tile(graph, workers)
+            points, self.graph_ = workers.together(
+                lambda: self._start(job, graph, tiles), lambda: graph.over_data(job.data)
+            )
+        with job.progress.stage("layout", settings.n_epochs) as advance:
+            if self.optimizer == "adam":
+                points = adam.optimize(tiles, points, settings, key, workers, advance)
+            else:
+                points = sgd.optimize(graph, points, settings, key, advance)
+        if settings.n_epochs or isinstance(self.init, str):
+            points -= points[job.data.places].mean(axis=0, dtype=float)
+        return self._finish(job, graph, points, settings, unit=1.0)
+
+    def _adopt(self, job: Job, embedding: Array) -> Array:
+        embedding = as_map(embedding, "embedding", (len(job.data.places), self.n_components))
+        if (embedding[job.data.firsts][job.data.places] != embedding).any():
+            warn("Equal rows of X have different coordinates; all take those of the first.")
+        graph, points = self._connect(job), embedding[job.data.firsts].astype(np.float32)
+        self.graph_, settings = graph.over_data(job.data), self._settings(len(graph))
+        unit = balanced_unit(graph, points, settings, job.rng)
+        return self._finish(job, graph, points, settings, unit)
+
+    def _connect(self, job: Job) -> Graph:
+        options = self.local_connectivity, self.bandwidth, self.set_op_mix_ratio
+        self._fuzzy = Fuzzy(*map(float, options))
+        with job.progress.stage("graph"):
+            return self._fuzzy.graph(job.lists, job.workers)
+
+    def _finish(
+        self, job: Job, graph: Graph, points: Array, settings: adam.Settings, unit: float
+    ) -> Array:
+        self.n_connected_components_ = int(graph.components.max()) + 1
+        (self.a_, self.b_), self.n_epochs_ = self._curve(), settings.n_epochs
+        placing = replace(
+            settings,
+            n_epochs=int(settings.n_epochs * _PLACING_EPOCHS),
+            learning_rate=settings.learning_rate * _PLACING_RATE,
+            repulsion_strength=settings.repulsion_strength * _PLACING_REPULSION,
+            warm_up=0.0,
+        )
+        self._placer = Placer(points, unit, placing, int(new_key(job.rng)))
+        return points
+
+    def _place(self, queries: Array, lists: Lists, workers: Workers) -> Array:
+        weights = self._fuzzy.directed(lists.lengths, workers)
+        return self._placer.place(lists.indices, weights, workers)
 
     def _curve(self) -> tuple[float, float]:
         if (self.a is None) != (self.b is None):
@@ -215,10 +272,10 @@ class UMAP(BaseEstimator):
             raise ValueError(f"min_dist ({self.min_dist}) must not exceed spread ({self.spread}).")
         return fit_ab(float(self.min_dist), float(self.spread))
 
-    def _settings(self, a: float, b: float, n: int) -> adam.Settings:
+    def _settings(self, n: int) -> adam.Settings:
         default_epochs = adam.default_epochs if self.optimizer == "adam" else sgd.default_epochs
         return adam.Settings(
-            Curve.of(a, b, self.spread),
+            Curve.of(*self._curve(), self.spread),
             default_epochs(n) if self.n_epochs is None else int(self.n_epochs),
             float(self.learning_rate),
             float(self.repulsion_strength),
@@ -231,18 +288,10 @@ class UMAP(BaseEstimator):
         """Whether the start piles up distant rows, which full repulsion at once would shatter."""
         return isinstance(self.init, str) and self.init in ("spectral", "random")
 
-    def _start(
-        self,
-        given: Array | None,
-        data: Distinct,
-        graph: Graph,
-        tiles: Tiles,
-        rng: np.random.Generator,
-        workers: Workers,
-    ) -> Array:
-        rows = data.index.rows
-        if given is not None:
-            points = given[data.firsts]
+    def _start(self, job: Job, graph: Graph, tiles: Tiles) -> Array:
+        rows, rng, workers = job.data.index.rows, job.rng, job.workers
+        if not isinstance(self.init, str):
+            points = as_map(self.init, "init")[job.data.firsts]
             if self.n_epochs == 0:
                 return points.astype(np.float32)
         elif self.init == "random" or len(rows) == 1:
@@ -254,3 +303,40 @@ class UMAP(BaseEstimator):
         else:
             points = landmark_positions(graph, tiles, rows, self.n_components, rng, workers)
         return scaled(points, graph, rng, may_grow=not self._rough_start) * np.float32(self.spread)
+
+    def _entries(self) -> dict[str, Any]:
+        placer, settings = self._placer, self._placer.settings
+        return graph_entries(self.graph_) | {
+            "n_connected_components": self.n_connected_components_,
+            "n_epochs": self.n_epochs_,
+            "curve.a": self.a_,
+            "curve.b": self.b_,
+            "curve.spread": float(settings.curve.spread),
+            "fuzzy.local_connectivity": self._fuzzy.local_connectivity,
+            "fuzzy.bandwidth": self._fuzzy.bandwidth,
+            "place.unit": placer.unit,
+            "place.key": placer.key,
+            "place.n_epochs": settings.n_epochs,
+            "place.learning_rate": settings.learning_rate,
+            "place.repulsion_strength": settings.repulsion_strength,
+            "place.negative_sample_rate": settings.negative_sample_rate,
+        }
+
+    def _restore(self, archive: Archive) -> None:
+        value = archive.value
+        self.graph_ = graph_from(archive, len(self.embedding_))
+        self.n_connected_components_ = value("n_connected_components", int, 1)
+        self.n_epochs_ = value("n_epochs", int, 0)
+        self.a_, self.b_ = value("curve.a", float, 0, 1e30), value("curve.b", float, 0, 100)
+        self._fuzzy = Fuzzy(
+            value("fuzzy.local_connectivity", float, 0), value("fuzzy.bandwidth", float, 0)
+        )
+        settings = adam.Settings(
+            Curve.of(self.a_, self.b_, value("curve.spread", float, 1e-4, 1e4)),
+            value("place.n_epochs", int, 0, _MOST_EPOCHS),
+            value("place.learning_rate", float, 0, 1e3),
+            value("place.repulsion_strength", float, 0, 1e6),
+            value("place.negative_sample_rate", int, 0, 2**31),
+        )
+        unit = value("place.unit", float, 0, LARGEST_COORDINATE)
+        self._placer = Placer(self._points, unit, settings, value("place.key", int, 0, 2**64 - 1))

@@ -28,6 +28,11 @@ class Graph:
         starts = self.starts.astype(np.int32) if len(values) < 2**31 else self.starts
         return sp.csr_array((values, self.targets, starts), shape=(len(self), len(self)))
 
+    def sample_edges(self, most: int) -> tuple[Array, Array]:
+        """Return the source rows and the numbers of evenly spaced edges."""
+        edges = np.arange(0, len(self.targets), len(self.targets) // most + 1)
+        return np.searchsorted(self.starts, edges, side="right") - 1, edges
+
     @functools.cached_property
     def components(self) -> Array:
         """The connected component of each row, numbered from 0."""

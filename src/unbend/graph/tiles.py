@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unbend.graph.edges import Graph
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes import WIDTH, Depth, depth_of, full, multiply_add
 from unbend.runtime.lanes_memory import aligned, gather, load, padded_columns, scatter
@@ -43,9 +44,8 @@ def _pack(lo: int, hi: int, starts: Array, targets: Array, weights: Array, tiles
             tiles.degrees[tile, lane] = degree
 
 
-def tile(starts: Array, targets: Array, weights: Array, workers: Workers) -> Tiles:
-    """Lay out a graph given in compressed rows."""
-    n = len(starts) - 1
+def tile(graph: Graph, workers: Workers) -> Tiles:
+    n, starts = len(graph), graph.starts
     counts = np.full(-(-n // _RUN) * _RUN, -1)
     counts[:n] = np.diff(starts)
     runs = np.argsort(-counts.reshape(-1, _RUN) * _RUN + np.arange(_RUN), axis=1)
@@ -59,8 +59,22 @@ def tile(starts: Array, targets: Array, weights: Array, workers: Workers) -> Til
         aligned(slots, np.uint32),
         aligned(slots, np.float32),
     )
-    workers.run(_pack, len(order), _RUN, starts, targets, weights, tiles)
+    workers.run(_pack, len(order), _RUN, starts, graph.targets, graph.weights, tiles)
     return tiles
+
+
+def tile_lists(indices: Array, weights: Array) -> Tiles:
+    """Lay out rows that all have as many edges."""
+    (n, k), count = indices.shape, -(-len(indices) // WIDTH)
+    rows = np.minimum(np.arange(count * WIDTH, dtype=np.uint32), n).reshape(count, WIDTH)
+    targets, lanes = (np.zeros((count * WIDTH, k), dtype) for dtype in (np.uint32, np.float32))
+    targets[:n], lanes[:n] = indices, weights
+    degrees = np.ascontiguousarray(lanes.cumsum(axis=1)[:, -1]).reshape(rows.shape)
+    edges = (
+        np.ascontiguousarray(array.reshape(count, WIDTH, k).swapaxes(1, 2)).reshape(-1, WIDTH)
+        for array in (targets, lanes)
+    )
+    return Tiles(rows, degrees, np.arange(count + 1) * k, *edges)
 
 
 @dataclass

@@ -1,21 +1,23 @@
 """The default optimiser: all rows move together, by Adam, at a falling rate."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from unbend.graph.tiles import Positions, Tiles
 from unbend.layout.curve import Curve
-from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, Adam, Negatives, move_tiles
+from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, Adam, Schedule, move_tiles
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import mix
 from unbend.runtime.lanes import WIDTH
 from unbend.runtime.lanes_memory import aligned
 from unbend.runtime.progress import Advance
-from unbend.runtime.threads import Workers
+from unbend.runtime.threads import Workers, block_rows
 
 _FIRST_STEP = 2.0  # in units of the spread, at a learning rate of 1
 _NEGATIVES_PER_RATE = 10  # rows sampled for each unit of `negative_sample_rate`
+_PAIR_WORK = 25  # multiply-adds that one pair costs, for each component
 _BLOCK_TILES = 128, 2048  # a smaller block does not repay waking a thread
 
 # Small inputs get more epochs because they can afford them: the count falls from the first
@@ -40,6 +42,32 @@ class Settings:
     warm_up: float = 0.0  # the share of the epochs over which repulsion grows to its full strength
 
 
+@functools.lru_cache(maxsize=16)
+def _schedule(settings: Settings, n_reference: int, key: np.uint64, tile_stride: int) -> Schedule:
+    n_epochs, done = settings.n_epochs, np.arange(1, settings.n_epochs + 1)
+    count = max(1, min(_NEGATIVES_PER_RATE * settings.negative_sample_rate, n_reference))
+    strength = settings.repulsion_strength * settings.negative_sample_rate / count
+    strengths = strength * np.minimum(done / max(settings.warm_up * n_epochs, 1), 1)
+    # In a long run, steps as large as a short run's would let whole clusters drift.
+    first_step = _FIRST_STEP * (_FEWEST_EPOCHS / max(n_epochs, _FEWEST_EPOCHS)) ** 0.5
+    rates = first_step * settings.learning_rate * settings.curve.spread
+    rates = rates * (1 - (done - 1) / max(n_epochs, 1)) ** 2
+    rates = rates * np.sqrt(1 - SIZE_MEMORY**done) / (1 - MOMENTUM**done)  # Adam's bias correction
+    stretches = np.arange(count + 1) * n_reference // count
+    return Schedule(
+        stretches,
+        rates.astype(np.float32),
+        strengths.astype(np.float32),
+        mix(key, done),
+        tile_stride,
+    )
+
+
+def _at_rest(tiles: Tiles, n_components: int) -> Adam:
+    shape = len(tiles.rows), n_components, WIDTH
+    return Adam(aligned(shape, np.float32), aligned(tiles.rows.shape, np.float32))
+
+
 def optimize(
     tiles: Tiles,
     start: Array,
@@ -47,31 +75,35 @@ def optimize(
     key: np.uint64,
     workers: Workers,
     advance: Advance,
-    reference: Array | None = None,
 ) -> Array:
-    """Move points from `start`: among themselves, or each alone against a padded `reference`."""
+    """Move all points together, each epoch by the positions of the one before."""
     positions, n_tiles = Positions.of(start), len(tiles.rows)
-    n_reference = len(start) if reference is None else len(reference) - 1
-    count = min(_NEGATIVES_PER_RATE * settings.negative_sample_rate, n_reference)
-    bounds = np.arange(count + 1) * n_reference // max(count, 1)
-    strength = settings.repulsion_strength * settings.negative_sample_rate / max(count, 1)
-    adam = Adam(
-        aligned((n_tiles, start.shape[1], WIDTH), np.float32), aligned((n_tiles, WIDTH), np.float32)
-    )
-    done = np.arange(1, settings.n_epochs + 1)
-    # In a long run, steps as large as a short run's would let whole clusters drift.
-    first_step = _FIRST_STEP * (_FEWEST_EPOCHS / max(settings.n_epochs, _FEWEST_EPOCHS)) ** 0.5
-    rates = first_step * settings.learning_rate * settings.curve.spread
-    rates = rates * (1 - (done - 1) / max(settings.n_epochs, 1)) ** 2
-    rates = rates * np.sqrt(1 - SIZE_MEMORY**done) / (1 - MOMENTUM**done)  # Adam's bias correction
+    state = settings.curve, _schedule(settings, len(start), key, 1), _at_rest(tiles, start.shape[1])
     block = int(np.clip(-(-n_tiles // (4 * workers.count)), *_BLOCK_TILES))
-    strengths = strength * np.minimum(done / max(settings.warm_up * settings.n_epochs, 1), 1)
-    schedule = rates.astype(np.float32), strengths.astype(np.float32), mix(key, done)
-    for rate, strength, epoch_key in zip(*schedule, strict=True):
-        negatives = Negatives(bounds, strength, epoch_key, int(reference is None))
-        arrays = positions.now, positions.next, positions.now if reference is None else reference
-        step = settings.curve, negatives, adam, rate, positions.depth
-        workers.run(move_tiles, n_tiles, block, tiles, *arrays, *step)
+    for epoch in range(settings.n_epochs):
+        arrays = tiles, positions.now, positions.next, positions.now
+        workers.run(
+            move_tiles, n_tiles, block, *arrays, *state, (epoch, epoch + 1), positions.depth
+        )
         positions.swap()
         advance(1)
+    return positions.points()
+
+
+def settle(
+    tiles: Tiles,
+    start: Array,
+    reference: Array,
+    settings: Settings,
+    key: np.uint64,
+    workers: Workers,
+) -> Array:
+    """Move each point alone among the fixed, padded `reference`."""
+    positions, schedule = Positions.of(start), _schedule(settings, len(reference) - 1, key, 0)
+    arrays = tiles, positions.now, positions.now, reference
+    state = settings.curve, schedule, _at_rest(tiles, start.shape[1])
+    pairs = settings.n_epochs * (tiles.starts[1] + len(schedule.stretches))
+    block = block_rows(pairs * _PAIR_WORK * start.shape[1], most=1024) // WIDTH
+    epochs = 0, settings.n_epochs
+    workers.run(move_tiles, len(tiles.rows), block, *arrays, *state, epochs, positions.depth)
     return positions.points()

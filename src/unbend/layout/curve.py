@@ -36,6 +36,7 @@ class Curve(NamedTuple):
 
     @classmethod
     def of(cls, a: float, b: float, spread: float) -> "Curve":
+        spread = float(np.float32(spread))  # as a model file holds it
         guards = _TOUCHING * spread**2, _SOFTENING * spread**2, _FORCE_LIMIT / spread
         return cls(*(np.float32(value) for value in (a, b, spread, *guards)))
 

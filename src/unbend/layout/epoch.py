@@ -31,12 +31,13 @@ _AT_REST = 1e-12  # keeps the step of a row without any force at 0
 _ONE = depth_of(1)
 
 
-class Negatives(NamedTuple):
-    """Which rows repel: one from each stretch `bounds[i] : bounds[i + 1]` of the reference."""
+class Schedule(NamedTuple):
+    """The settings of each epoch. One row of each stretch of the reference repels in an epoch."""
 
-    bounds: Array
-    strength: np.float32  # of one, per unit of a row's degree
-    key: np.uint64
+    stretches: Array  # their bounds
+    rates: Array
+    strengths: Array  # of one repelling row, per unit of the moving row's degree
+    keys: Array
     tile_stride: int  # 1 gives each tile its own draw; 0 gives every row the same
 
 
@@ -79,22 +80,25 @@ def move_tiles(
     out: Array,
     reference: Array,
     curve: Curve,
-    negatives: Negatives,
+    schedule: Schedule,
     adam: Adam,
-    rate: np.float32,
+    epochs: tuple[int, int],
     depth: Depth,
 ) -> None:
     """Move the rows of some tiles from `moving` to `out`, by the forces of `reference`."""
     for tile in range(lo, hi):
         here = gather(moving, tiles.rows, tile, depth)
-        key = mix(negatives.key, tile * negatives.tile_stride)
-        share = load(tiles.degrees, tile, _ONE) * negatives.strength
-        push = _push(negatives.bounds, key, here, reference, curve)
-        force = multiply_add(push, share, _pull(tiles, tile, here, reference, curve))
+        mean, size = load(adam.means, tile, depth), load(adam.sizes, tile, _ONE)
+        for epoch in range(epochs[0], epochs[1]):
+            key = mix(schedule.keys[epoch], tile * schedule.tile_stride)
+            share = load(tiles.degrees, tile, _ONE) * schedule.strengths[epoch]
+            push = _push(schedule.stretches, key, here, reference, curve)
+            force = multiply_add(push, share, _pull(tiles, tile, here, reference, curve))
 
-        mean = load(adam.means, tile, depth) * MOMENTUM + force * (1 - MOMENTUM)
-        size = dot(force, force) * ((1 - SIZE_MEMORY) / len(depth))
-        size = multiply_add(load(adam.sizes, tile, _ONE), SIZE_MEMORY, size)
+            mean = multiply_add(mean, MOMENTUM, force * (1 - MOMENTUM))
+            squared = dot(force, force) * ((1 - SIZE_MEMORY) / len(depth))
+            size = multiply_add(size, SIZE_MEMORY, squared)
+            here = multiply_add(mean, schedule.rates[epoch] / (sqrt(size) + _AT_REST), here)
         store(adam.means, tile, mean)
         store(adam.sizes, tile, size)
-        scatter(out, tiles.rows, tile, multiply_add(mean, rate / (sqrt(size) + _AT_REST), here))
+        scatter(out, tiles.rows, tile, here)

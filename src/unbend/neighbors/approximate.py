@@ -24,7 +24,7 @@ _TIE = 1 + 1e-5  # distances this close are equal but for rounding
 _CELLS_PER_ROOT = 2  # cells per square root of the rows: balances choosing and scanning them
 _FEWEST_PROBES = 4  # before descent, which cannot leave a neighbourhood that is closed
 _PAIR_COST = 6  # a single pair's distance costs about this many of a scan's
-_LONGEST_SHORTLIST = 6  # times the neighbours wanted
+LONGEST_SHORTLIST = 6  # times the neighbours wanted
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class _Truth:
 def _sketched(rows: Array, sketcher: Sketcher, truth: _Truth, workers: Workers) -> Sketched | None:
     """Return sketches, if a short shortlist of them holds the sample's neighbours."""
     sketches, k = sketcher(rows, workers), truth.indices.shape[1] + 1
-    longest = min(_LONGEST_SHORTLIST * k, len(rows))
+    longest = min(LONGEST_SHORTLIST * k, len(rows))
     listed, squared = ExactIndex(sketches).query(sketches[truth.sample], longest, workers)
     hits = np.isin(_by_query(listed, len(rows)), _by_query(truth.indices, len(rows)), kind="sort")
     length = np.searchsorted(hits.sum(axis=0).cumsum(), _SHORTLIST_RECALL * truth.indices.size) + 1

@@ -13,7 +13,7 @@ from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers, block_rows
 
 _LEAST_QUERIES = 1024  # in a block; with fewer, a cell rarely gets 16 queries to scan for at once
-# A sketch is not trusted below this share of the usual fidelity, or above this multiple of the truth.
+# Sketches are not trusted below this share of their usual fidelity, or this far above the truth.
 _FAINT, _BLURRED = 0.33, 1.3
 
 

@@ -1,5 +1,7 @@
 """Finds equal rows, and rearranges rows in place."""
 
+import functools
+
 import numpy as np
 
 from unbend.runtime.jit import Array, kernel
@@ -17,9 +19,13 @@ def _hash(lo: int, hi: int, words: Array, salts: Array, hashes: Array) -> None:
         hashes[row] = mix(combined, 0)
 
 
+@functools.lru_cache(maxsize=16)
+def _salts(columns: int) -> Array:
+    return mix(0, np.arange(1, columns + 1)) | np.uint64(1)
+
+
 def row_hashes(rows: Array, workers: Workers) -> Array:
-    salts = mix(0, np.arange(1, rows.shape[1] + 1)) | np.uint64(1)
-    hashes = np.empty(len(rows), np.uint64)
+    salts, hashes = _salts(rows.shape[1]), np.empty(len(rows), np.uint64)
     workers.run(_hash, len(rows), block_rows(rows.shape[1]), rows.view(np.uint32), salts, hashes)
     return hashes
 

@@ -1,17 +1,18 @@
 """Chooses an index, and finds every row's neighbours with it."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from unbend.neighbors.approximate import approximate_neighbors
 from unbend.neighbors.cells import CellIndex
-from unbend.neighbors.distinct import drop_repeats, inverse, reorder
+from unbend.neighbors.distinct import drop_repeats, equal_rows, inverse, reorder, row_hashes
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.space import Space
 from unbend.neighbors.tree import TreeIndex, build_tree
 from unbend.runtime.jit import Array
-from unbend.runtime.threads import Workers
+from unbend.runtime.threads import Workers, start_workers
 
 Index = ExactIndex | TreeIndex | CellIndex
 
@@ -32,16 +33,36 @@ class Distinct:
     index: Index
     places: Array  # row i of the data is index.rows[places[i]]
 
+    def __len__(self) -> int:
+        return len(self.index.rows)
+
+    @functools.cached_property
+    def _by_hash(self) -> tuple[Array, Array]:
+        with start_workers(1) as workers:
+            hashes = row_hashes(self.index.rows, workers)
+        order = np.argsort(hashes, kind="stable")
+        return hashes[order], order
+
+    def find(self, rows: Array, workers: Workers) -> Array:
+        """Return the distinct row that equals each of `rows`, or -1."""
+        (hashes, order), wanted = self._by_hash, row_hashes(rows, workers)
+        slots = np.minimum(np.searchsorted(hashes, wanted), len(hashes) - 1)
+        likely, found = np.flatnonzero(hashes[slots] == wanted), np.full(len(rows), -1)
+        if len(likely):
+            sure = likely[equal_rows(rows, likely, self.index.rows, order[slots[likely]], workers)]
+            found[sure] = order[slots[sure]]
+        return found
+
     @property
     def firsts(self) -> Array:
         """The first row of the data that equals each distinct row."""
-        firsts = np.full(len(self.index.rows), len(self.places))
+        firsts = np.full(len(self), len(self.places))
         np.minimum.at(firsts, self.places, np.arange(len(self.places)))
         return firsts
 
     def with_repeats(self, indices: Array, lengths: Array, k: int) -> tuple[Array, Array]:
         """Turn lists of distinct rows into lists of `k` rows of the data, repeats included."""
-        if len(self.places) == len(self.index.rows):
+        if len(self.places) == len(self):
             return self.firsts.astype(np.int32)[indices], lengths
         members, sizes = np.argsort(self.places, kind="stable"), np.bincount(self.places)
         taken = np.diff(np.minimum(sizes[indices].cumsum(axis=1), k), prepend=0).ravel()

@@ -17,7 +17,7 @@ METRICS = ("euclidean", "cosine")
 
 _SAMPLE = 255  # rows that set the centre and the scale, neither of which need be precise
 _TYPICAL = 0.75  # the quantile of the rows' extents that is scaled to about 1
-_LARGEST = 2.0**50  # in those units; beyond it, sums of squares could overflow float32
+LARGEST = 2.0**50  # in those units; beyond it, sums of squares could overflow float32
 _BLOCK_VALUES = 1 << 19
 
 
@@ -28,7 +28,7 @@ def _standardise(block: Array, centre: Array, scale: float, out: Array) -> int:
         within = True
         for column in range(len(centre)):
             value = (block[row, column] - centre[column]) * scale
-            within &= abs(value) <= _LARGEST
+            within &= abs(value) <= LARGEST
             out[row, column] = np.float32(value) + np.float32(0)  # -0.0 becomes 0.0
         if not within:
             return row
@@ -79,7 +79,7 @@ class Space:
     def n_features(self) -> int:
         return len(self.centre) - (self.metric == "cosine")
 
-    def rows(self, X: Array, workers: Workers) -> Array:
+    def rows(self, X: Array, workers: Workers, first_row: int = 0) -> Array:
         """Return a fresh array of rows, or raise `ValueError` at the first value that is unfit."""
         if X.shape[1] != self.n_features:
             raise ValueError(f"X has {X.shape[1]} columns, but the index has {self.n_features}.")
@@ -93,18 +93,19 @@ class Space:
 
         workers.run(task, len(X), max(1, _BLOCK_VALUES // X.shape[1]))
         if unfit:
-            raise ValueError(self._describe_unfit(X, min(unfit)))
+            raise ValueError(self._describe_unfit(X[min(unfit)], first_row + min(unfit)))
         if self.metric == "cosine":
             zeros = np.flatnonzero(rows[:, -1] > (0.5 - self.centre[-1]) * self.scale)
             if len(zeros):
                 warn(
-                    f"X has {len(zeros)} all-zero row(s), first at row {zeros[0]}. They have no "
-                    "direction, so they count as equal, at cosine distance 1 from all other rows."
+                    f"X has {len(zeros)} all-zero row(s), first at row {first_row + zeros[0]}. "
+                    "They have no direction, so they count as equal, at cosine distance 1 from "
+                    "all other rows."
                 )
         return rows
 
-    def _describe_unfit(self, X: Array, row: int) -> str:
-        values = X[row].astype(np.float64)
+    def _describe_unfit(self, values: Array, row: int) -> str:
+        values = values.astype(np.float64)
         if not (finite := np.isfinite(values)).all():
             column = int(finite.argmin())
             kind = "NaN" if np.isnan(values[column]) else "infinity"
@@ -112,7 +113,7 @@ class Space:
         with np.errstate(over="ignore"):
             column = int(np.abs(values - self.centre[: len(values)]).argmax())
         return (
-            f"X contains {values[column]:g} at row {row}, column {column}, over {_LARGEST:.0e} "
+            f"X contains {values[column]:g} at row {row}, column {column}, over {LARGEST:.0e} "
             "times the spread of the other rows. If it marks a missing value, drop or fill it in."
         )
 

@@ -21,7 +21,7 @@ def _from_matrix(matrix: Any) -> tuple[Array, Array]:
     return indices, distances
 
 
-def _arrays(supplied: Any) -> tuple[Array, Array]:
+def as_arrays(supplied: Any) -> tuple[Array, Array]:
     if sp.issparse(supplied):
         supplied = _from_matrix(supplied)
     elif hasattr(supplied, "indices"):
@@ -69,7 +69,7 @@ def _check(indices: Array, distances: Array) -> None:
 
 def supplied_lists(supplied: Any, data: Distinct | None, n_others: int) -> Lists:
     """Return up to `n_others` neighbours for each distinct row, without itself or repeats."""
-    indices, distances = _arrays(supplied)
+    indices, distances = as_arrays(supplied)
     everyone = np.arange(len(indices))
     firsts, places = (everyone, everyone) if data is None else (data.firsts, data.places)
     if len(indices) != len(places):

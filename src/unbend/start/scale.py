@@ -25,8 +25,7 @@ def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool
     points = points / (np.abs(points).max() or 1)
     points = points - points.mean(axis=0)
     points /= np.sqrt(np.mean(points**2)) or 1
-    edges = np.arange(0, len(graph.targets), len(graph.targets) // _SAMPLED_EDGES + 1)
-    sources = np.searchsorted(graph.starts, edges, side="right") - 1
+    sources, edges = graph.sample_edges(_SAMPLED_EDGES)
     lengths = np.linalg.norm(points[sources] - points[graph.targets[edges]], axis=1)
     weights = graph.weights[edges]
     wanted = _EDGE_LENGTH * weights.sum() / max(float(lengths @ weights), 1e-12)

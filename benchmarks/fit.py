@@ -1,0 +1,90 @@
+"""UMAP's fit: time, stages, memory and quality."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from benchmarks import tools
+from benchmarks.data import DataSet
+from benchmarks.harness import heading, isolated, number, peak_megabytes, row, timed
+
+SCORES = ["recall", "trust", "triplet", "accuracy", "silhouette"]
+_WARM_UP_ROWS = 5000  # enough for umap-learn to take the path that it takes on the whole
+_RECALL_SAMPLE = 2000
+
+
+def _measure(tool: str, data: DataSet, seeds: int) -> dict[str, Any]:
+    parameters = {"metric": data.metric, "n_components": data.n_components}
+    # unbend picks its search by size, so only the whole set is sure to load the same kernels.
+    tools.make(tool, 0, **parameters).fit(data.X if tool == "unbend" else data.X[:_WARM_UP_ROWS])
+    runs = []
+    for seed in range(seeds):
+        model = tools.make(tool, seed, **parameters)
+        seconds, embedding = timed(model.fit_transform, data.X)
+        runs.append((seconds, tools.stage_seconds(model), np.asarray(embedding)))
+        del model
+    seconds, stages, _ = sorted(runs, key=lambda run: run[0])[seeds // 2]
+    maps = [run[2] for run in runs]
+    return {"seconds": seconds, "stages": stages, "memory": peak_megabytes(), "maps": maps}
+
+
+def _scores(data: DataSet, maps: list[np.ndarray]) -> dict[str, float]:
+    from unbend.quality import scores
+
+    each = [scores(data.X, embedding, data.labels, metric=data.metric) for embedding in maps]
+    return {name: float(np.mean([one[name] for one in each])) for name in each[0]}
+
+
+def _neighbor_recall(data: DataSet, seeds: int) -> float:
+    """Return the lowest share of true neighbours, over the seeds, that the default search finds."""
+    from sklearn.neighbors import NearestNeighbors
+
+    from unbend import nearest_neighbors
+
+    sample = np.random.default_rng(0).permutation(len(data.X))[:_RECALL_SAMPLE]
+    X = data.X.astype(float)
+    radii = NearestNeighbors(metric=data.metric).fit(X).kneighbors(X[sample], 15)[0][:, -1:]
+    found = (nearest_neighbors(data.X, metric=data.metric, random_state=s) for s in range(seeds))
+    return min(float(np.mean(one.distances[sample, 1:] <= radii * 1.00001)) for one in found)
+
+
+def run(
+    load: Callable[[str], DataSet], names: list[str], tool_names: list[str], seeds: int
+) -> None:
+    heading("Fit", "data", "tool", "seconds", "x unbend", *tools.STAGES, "peak MB", *SCORES)
+    results: dict[str, dict[str, Any]] = {}
+    recalls = {}
+    for name in names:
+        data, results[name] = load(name), {}
+        for tool in tool_names:
+            result = isolated(_measure, tool, data, seeds)
+            result = results[name][tool] = result | isolated(_scores, data, result.pop("maps"))
+            ours = results[name].get("unbend")
+            row(
+                [
+                    name,
+                    tool,
+                    f"{result['seconds']:.3f}",
+                    ours and f"{result['seconds'] / ours['seconds']:.1f}",
+                    *(number(result["stages"].get(stage) or None, ".3f") for stage in tools.STAGES),
+                    f"{result['memory']:.0f}",
+                    *(number(result.get(score), ".4f") for score in SCORES),
+                ]
+            )
+        recalls[name] = isolated(_neighbor_recall, data, seeds)
+    if {"unbend", "peer"} <= set(tool_names):
+        _compare(results, recalls)
+
+
+def _compare(results: dict[str, dict[str, Any]], recalls: dict[str, float]) -> None:
+    heading("unbend against the peer", "data", "search recall", "recall ratio", *SCORES[1:])
+    table = []
+    for name, by_tool in results.items():
+        ours, peer = by_tool["unbend"], by_tool["peer"]
+        gaps = [ours.get(score, np.nan) - peer.get(score, np.nan) for score in SCORES[1:]]
+        table.append((name, [recalls[name], ours["recall"] / peer["recall"], *gaps]))
+    means = np.ma.masked_invalid([values for _, values in table]).mean(axis=0).filled(np.nan)
+    for name, (found, ratio, *gaps) in [*table, ("mean", means)]:
+        signed = (None if np.isnan(gap) else f"{gap:+.4f}" for gap in gaps)
+        row([name, f"{found:.3f}", f"{ratio:.3f}", *signed])

@@ -1,0 +1,50 @@
+"""Runs each measurement in a process of its own, and prints tables."""
+
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+
+def isolated(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function in a fresh process, so that no tool's threads or memory touch another's."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, warnings.simplefilter, ("ignore",)) as pool:
+        return pool.submit(function, *args).result()
+
+
+def timed(function: Callable[..., Any], *args: Any, repeats: int = 1) -> tuple[float, Any]:
+    """Return the median seconds of a call, and its last result."""
+    seconds = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        result = function(*args)
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds), result
+
+
+def peak_megabytes() -> float:
+    if sys.platform == "linux":  # there, getrusage also counts the parent before the exec
+        status = Path("/proc/self/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    row(columns)
+    row("---" for _ in columns)
+
+
+def row(cells: Iterable[Any]) -> None:
+    print("|", " | ".join("" if cell is None else str(cell) for cell in cells), "|", flush=True)
+
+
+def number(value: float | None, form: str) -> str | None:
+    return None if value is None else format(value, form)

@@ -1,0 +1,242 @@
+"""What every estimator shares: the door, new rows, novelty, and the model file."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+import unbend
+from unbend.estimators.inputs import (
+    LARGEST_COORDINATE,
+    MOST_COMPONENTS,
+    as_matrix,
+    find_lists,
+    is_supplied,
+)
+from unbend.estimators.stored import parameter_entries, parameters_from
+from unbend.neighbors.novelty import novelty, novelty_unit
+from unbend.neighbors.search import Distinct, Lists, distinct_rows
+from unbend.neighbors.stored import distinct_from, entries_of
+from unbend.runtime.archive import Archive, write_archive
+from unbend.runtime.jit import Array
+from unbend.runtime.keys import generator
+from unbend.runtime.progress import Progress
+from unbend.runtime.threads import Workers, start_workers
+
+_BATCH_VALUES = 1 << 25  # new rows are taken this many values at a time, to bound the memory
+# A new row is drawn towards its nearest training row once that is this many times nearer than the
+# second, so that the map is continuous at the training rows.
+_MUCH_NEARER = 2.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit, with its neighbours found."""
+
+    data: Distinct
+    lists: Lists
+    rng: np.random.Generator
+    workers: Workers
+    progress: Progress
+
+
+class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+    """The base of the estimators. A subclass maps the distinct rows, and places new ones."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+    _counts_self: ClassVar[bool] = False  # whether `n_neighbors` includes the row itself
+
+    n_neighbors: int
+    n_components: int
+    metric: str
+    nn_method: str
+    random_state: Any
+    n_jobs: int | None
+    verbose: bool
+
+    @abstractmethod
+    def _embed(self, job: Job) -> Array:
+        """Return the float32 positions of the distinct rows, and set the method's attributes."""
+
+    @abstractmethod
+    def _place(self, queries: Array, lists: Lists, workers: Workers) -> Array:
+        """Return the positions of new rows, each from its own list alone."""
+
+    @abstractmethod
+    def _entries(self) -> dict[str, Any]:
+        """Return the method's own entries of the model file."""
+
+    @abstractmethod
+    def _restore(self, archive: Archive) -> None:
+        """Check and take over what `_entries` wrote."""
+
+    def _check_against(self, X: Array) -> None:
+        """Refuse, before any work, parameters that do not suit each other or the data."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Make the map of `X`. If that fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+        y : ignored
+        """
+        return self._fit(X, self._embed)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Make the map of `X`, and return a copy of `embedding_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+        y : ignored
+        """
+        return self.fit(X, y).embedding_.copy()
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _fit(self, X: Any, embed: Callable[[Job], Array]) -> Self:
+        self._validate_params()
+        rng, progress = generator(self.random_state), Progress(self.verbose)
+        n_others = int(self.n_neighbors) - self._counts_self
+        supplied = getattr(self, "precomputed_knn", None)
+        with self._all_or_nothing(), start_workers(self.n_jobs) as workers:
+            with progress.stage("input"):
+                X = as_matrix(X, self)
+                self._check_against(X)
+                data = distinct_rows(X, self.metric, workers)
+            with progress.stage("neighbors"):
+                data, lists = find_lists(data, n_others, self.nn_method, supplied, rng, workers)
+                unit = novelty_unit(data, None if is_supplied(supplied) else lists, workers)
+            points = embed(Job(data, lists, rng, workers, progress))
+            self._keep(data, points, max(1, lists.indices.shape[1]), unit)
+            self.stage_seconds_ = progress.seconds
+        return self
+
+    def _keep(self, data: Distinct, points: Array, n_others: int, unit: float) -> None:
+        self._data, self._points, self._n_others, self._novelty_unit = data, points, n_others, unit
+        self._n_features_out = points.shape[1]
+        self.embedding_ = points[data.places]
+
+    def transform(self, X: Any) -> Array:
+        """Place rows in the map.
+
+        A row's position depends on the model and that row alone. A training row gets its position
+        in `embedding_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        float32 array of shape (n_rows, n_components)
+        """
+        return self._by_batch(X, self._positions)
+
+    def novelty(self, X: Any) -> Array:
+        """Score how far each row lies from the training data. Above 1 means unusually far.
+
+        The score is the distance to the three nearest training rows, scaled so that about 99% of
+        new rows from the same source score at most 1.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        float64 array of shape (n_rows,)
+        """
+        return self._by_batch(
+            X, lambda rows, workers: novelty(self._data, self._novelty_unit, rows, workers)
+        )
+
+    def _by_batch(self, X: Any, work: Callable[[Array, Workers], Array]) -> Array:
+        check_is_fitted(self)
+        X, space = as_matrix(X, self, reset=False), self._data.space
+        size = max(1, _BATCH_VALUES // (X.shape[1] + 16 * self._n_others))
+        with start_workers(self.n_jobs) as workers:
+            batches = (space.rows(X[lo : lo + size], workers, lo) for lo in range(0, len(X), size))
+            return np.concatenate([work(rows, workers) for rows in batches])
+
+    def _positions(self, rows: Array, workers: Workers) -> Array:
+        data, known = self._data, self._data.find(rows, workers)
+        positions = self._points[known]
+        if len(new := np.flatnonzero(known < 0)):
+            queries = rows if len(new) == len(rows) else rows[new]
+            indices, squared = data.index.query(queries, self._n_others, workers)
+            placed = self._place(queries, Lists(indices, data.space.lengths(squared)), workers)
+            nearest, first = self._points[indices[:, 0]], _MUCH_NEARER**2 * squared[:, :1]
+            second = np.maximum(squared[:, 1:2] if self._n_others > 1 else 0, first)
+            share = np.divide(first, second, out=np.zeros_like(first), where=second > 0)
+            positions[new] = nearest + share * (placed - nearest)
+        return positions
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, which `unbend.load` reads.
+
+        The file holds the training rows. It replaces an existing file only once it is complete.
+
+        Parameters
+        ----------
+        path : str or path
+        """
+        check_is_fitted(self)
+        kind = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("unbend."))
+        names = getattr(self, "feature_names_in_", None)
+        entries = {
+            "written_by": unbend.__version__,
+            "estimator": kind.__name__,
+            **parameter_entries({name: getattr(self, name) for name in kind._get_param_names()}),  # type: ignore[attr-defined]
+            "feature_names": None if names is None else list(names),
+            "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
+            "stage_seconds": self.stage_seconds_,
+            "n_others": self._n_others,
+            "novelty_unit": self._novelty_unit,
+            "points": self._points,
+        }
+        write_archive(path, entries | entries_of(self._data) | self._entries())
+
+    @classmethod
+    def _from_archive(cls, archive: Archive) -> Self:
+        model, data = (
+            cls(**parameters_from(archive, cls._get_param_names())),
+            distinct_from(archive),
+        )
+        limits = -LARGEST_COORDINATE, LARGEST_COORDINATE
+        points = archive.array("points", np.float32, (len(data), None), *limits)
+        if not 1 <= points.shape[1] <= MOST_COMPONENTS:
+            raise archive.damaged(f"points has {points.shape[1]} columns")
+        n_others = archive.value("n_others", int, 1, len(data))
+        model._keep(data, points, n_others, archive.value("novelty_unit", float, 0))
+        model.n_features_in_ = data.space.n_features
+        if (names := archive.value("feature_names", list | None)) is not None:
+            if len(names) != model.n_features_in_ or not all(isinstance(n, str) for n in names):
+                raise archive.damaged("feature_names does not name each column")
+            model.feature_names_in_ = np.array(names, object)
+        model.set_output(transform=archive.value("output", str | None))
+        model.stage_seconds_ = archive.value("stage_seconds", dict)
+        model._restore(archive)
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "embedding_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

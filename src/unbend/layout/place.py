@@ -1,0 +1,84 @@
+"""Places new rows in a finished UMAP: each alone, among training rows that stay put."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbend.graph.edges import Graph
+from unbend.graph.tiles import padded, tile_lists
+from unbend.layout.adam import Settings, settle
+from unbend.layout.curve import Curve, attraction, repulsion
+from unbend.runtime.jit import Array, kernel
+from unbend.runtime.threads import Workers, block_rows
+
+_CANDIDATES = 16  # nearest neighbours whose positions are tried as the start
+_PAIRS = 20_000  # sampled to weigh attraction against repulsion
+_SIZES = np.geomspace(0.5, 500, 61)  # deviations, in spreads, at which a map may be in balance
+
+
+@kernel
+def _densest(lo: int, hi: int, indices: Array, weights: Array, points: Array, out: Array) -> None:
+    """Start at the neighbour that has the most weight around it. A mean could fall in a gap."""
+    for row in range(lo, hi):
+        best = -1.0
+        for slot in range(min(indices.shape[1], _CANDIDATES)):
+            here, density = points[indices[row, slot]], 0.0
+            for other in range(indices.shape[1]):
+                there, squared = points[indices[row, other]], 0.0
+                for axis in range(len(here)):
+                    squared += (here[axis] - there[axis]) * (here[axis] - there[axis])
+                density += weights[row, other] / (1 + squared)
+            if density > best:
+                best, out[row] = density, indices[row, slot]
+
+
+@dataclass(frozen=True)
+class Placer:
+    points: Array  # of the distinct training rows
+    unit: float  # the length in the map that is 1 to the curve
+    settings: Settings
+    key: int
+
+    @functools.cached_property
+    def _reference(self) -> Array:
+        return padded(self.points / np.float32(self.unit))
+
+    def place(self, indices: Array, weights: Array, workers: Workers) -> Array:
+        """Return the positions of rows with these training neighbours and edge weights."""
+        chosen, reference = np.empty(len(indices), np.int32), self._reference
+        block = block_rows(16 * _CANDIDATES * indices.shape[1] * reference.shape[1], most=1024)
+        workers.run(_densest, len(indices), block, indices, weights, reference, chosen)
+        start, tiles = reference[chosen, : self.points.shape[1]], tile_lists(indices, weights)
+        points = settle(tiles, start, reference, self.settings, np.uint64(self.key), workers)
+        return points * np.float32(self.unit)
+
+
+def balanced_unit(
+    graph: Graph, points: Array, settings: Settings, rng: np.random.Generator
+) -> float:
+    """Return the unit at which the forces neither shrink nor stretch a map made elsewhere."""
+    deviation = float(np.sqrt(points.var(axis=0, dtype=float).mean()))
+    if not deviation or not graph.weights.any():
+        return deviation or 1.0
+    sources, edges = graph.sample_edges(_PAIRS)
+    near, far = (
+        (((points[first] - points[second]) / deviation).astype(float) ** 2).sum(axis=1)
+        for first, second in (
+            (sources, graph.targets[edges]),
+            rng.integers(0, len(points), (2, _PAIRS)),
+        )
+    )
+    curve: Curve = settings.curve
+    weights = graph.weights[edges] / (graph.weights[edges].sum() or 1)
+    strength = settings.repulsion_strength * settings.negative_sample_rate
+
+    def imbalance(size: float) -> float:
+        pulled, pushed = near * size**2 + curve.touching, far * size**2 + curve.softening
+        inward = weights @ (attraction(curve, pulled, pulled**curve.b) * pulled)
+        return inward - strength * np.mean(repulsion(curve, pushed, pushed**curve.b) * pushed)
+
+    sizes = _SIZES * float(curve.spread)
+    return deviation / next(
+        (float(size) for size in sizes if imbalance(size) >= 0), float(sizes[-1])
+    )

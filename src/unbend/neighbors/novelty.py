@@ -1,0 +1,37 @@
+"""How far rows lie from the training rows, on a scale that those rows set."""
+
+import numpy as np
+
+from unbend.neighbors.search import Distinct, Lists
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+# Few neighbours, so that a small cluster is not novel; more than one, so that the score is steady.
+_NEAREST = 3
+_ORDINARY = 0.99  # the share of training rows that score at most 1 when left out
+_SAMPLE = 1000
+
+
+def _remoteness(lengths: Array) -> Array:
+    return lengths[:, :_NEAREST].astype(float).cumsum(axis=1)[:, -1]
+
+
+def _nearest_lengths(data: Distinct, queries: Array, k: int, workers: Workers) -> Array:
+    return data.space.lengths(data.index.query(queries, min(k, len(data)), workers)[1])
+
+
+def novelty_unit(data: Distinct, lists: Lists | None, workers: Workers) -> float:
+    """Return the remoteness that scores 1. `lists` spare a search if they came from one."""
+    if len(data) == 1:
+        return 0.0
+    if lists is not None and lists.lengths.shape[1] >= _NEAREST:
+        lengths = lists.lengths
+    else:
+        sample = np.ascontiguousarray(data.index.rows[:: -(-len(data) // _SAMPLE)])
+        lengths = _nearest_lengths(data, sample, _NEAREST + 1, workers)[:, 1:]
+    return float(np.quantile(_remoteness(lengths), _ORDINARY))
+
+
+def novelty(data: Distinct, unit: float, queries: Array, workers: Workers) -> Array:
+    remoteness = _remoteness(_nearest_lengths(data, queries, _NEAREST, workers))
+    return remoteness / unit if unit else np.where(remoteness > 0, np.inf, 0.0)
