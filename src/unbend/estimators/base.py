@@ -228,7 +228,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             if len(names) != model.n_features_in_ or not all(isinstance(n, str) for n in names):
                 raise archive.damaged("feature_names does not name each column")
             model.feature_names_in_ = np.array(names, object)
-        model.set_output(transform=archive.value("output", str | None))
+        if archive.value("output", str | None) is not None:
+            model.set_output(transform=archive.choice("output", ("default", "pandas", "polars")))
         model.stage_seconds_ = archive.value("stage_seconds", dict)
         model._restore(archive)
         return model

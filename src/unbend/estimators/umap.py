@@ -37,7 +37,7 @@ _WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
 # A new row starts beside its neighbours, so it needs fewer and smaller steps than a fit.
 _PLACING_EPOCHS, _PLACING_RATE = 1 / 3, 1 / 8
 # It is also an extra among rows already in balance: full repulsion would push it to their rim.
-_PLACING_REPULSION = 1 / 3
+_PLACING_REPULSION = 0.8
 _MOST_EPOCHS = 1_000_000
 
 

@@ -1,5 +1,7 @@
 """Shortest paths along a graph's edges."""
 
+from typing import Any
+
 import numpy as np
 
 from unbend.graph.edges import Graph
@@ -7,7 +9,7 @@ from unbend.runtime.jit import Array, inline, kernel
 
 
 @inline
-def _sift_up(heap: Array, places: Array, reach: Array, place: int, row: int) -> None:
+def _sift_up(heap: Array, places: Array, reach: Array, place: Any, row: Any) -> None:
     while place > 0 and reach[heap[(place - 1) >> 1]] > reach[row]:
         heap[place] = heap[(place - 1) >> 1]
         places[heap[place]] = place

@@ -42,8 +42,8 @@ class _Truth:
 
     def missing_recall(self, index: CellIndex, shortlists: Array, workers: Workers) -> float:
         """Return how far the shortlists may still be from the promise. Ties count as hits."""
-        sampled = (array[self.sample] for array in (index.rows, index.scanned, shortlists))
-        squared = index.finish(*sampled, self.indices.shape[1] + 1, workers)[1]
+        at, k = self.sample, self.indices.shape[1] + 1
+        squared = index.finish(index.rows[at], index.scanned[at], shortlists[at], k, workers)[1]
         recalls = (squared[:, 1:] <= self.radii).mean(axis=1)
         return RECALL - recalls.mean() + _STANDARD_ERRORS * recalls.std() / len(recalls) ** 0.5
 

@@ -110,7 +110,7 @@ def search(
     """Index the rows, which reorders them in place, and list each one's nearest others."""
     rows = data.index.rows
     k = min(n_others + 1, len(rows))
-    method = _resolve(method, *rows.shape, k)
+    method = _resolve(method, len(rows), rows.shape[1], k)
     index: Index
     if method == "approximate":
         index, order, found = approximate_neighbors(rows, k, rng, workers)

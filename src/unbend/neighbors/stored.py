@@ -58,7 +58,9 @@ def _sketched(archive: Archive, rows: Array) -> Sketched:
             raise archive.damaged(f"sketch.axes does not hold a multiple of {WIDTH} axes")
     shape = len(rows), -(-columns // 4)
     return Sketched(
-        Sketcher(archive.value("sketch.step", float, np.finfo(np.float32).tiny, LARGEST), axes),
+        Sketcher(
+            archive.value("sketch.step", float, float(np.finfo(np.float32).tiny), LARGEST), axes
+        ),
         archive.array("sketch.rows", np.int32, shape, _WORDS.min, _WORDS.max),
         archive.value("sketch.shortlist_ratio", float, 1, LONGEST_SHORTLIST),
         archive.value("sketch.fidelity", float, 0),

@@ -14,6 +14,11 @@ _SELF_DISTANCE = 0.05  # of the largest distance in its row; rounding leaves les
 
 def _from_matrix(matrix: Any) -> tuple[Array, Array]:
     matrix = sp.csr_array(matrix)
+    if matrix.nnz and (matrix.data == 1).all():
+        raise ValueError(
+            "precomputed_knn holds only ones, as a connectivity matrix does. Give distances, for "
+            "example from kneighbors_graph(..., mode='distance')."
+        )
     counts = np.diff(matrix.indptr)
     stored = np.arange(counts.max()) < counts[:, None]
     indices, distances = np.full(stored.shape, -1), np.full(stored.shape, np.inf)

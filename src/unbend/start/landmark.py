@@ -15,9 +15,10 @@ from unbend.runtime.threads import Workers
 N_LANDMARKS = 200
 _LEAST_CELL = 2  # rows; smaller cells share too few edges to be linked
 _ALL_LANDMARKS = 32  # up to this many rows, each is a landmark
+_SHEET_STRESS = 0.003  # what zigzagging paths leave even on a flat sheet
 _STRESS_STEPS = 12
 _APART_WEIGHT = 0.1  # of a pair that no path joins: it places components, and should not bend them
-_ROWS_PER_PASS, _MOST_PASSES = 10, 20  # larger cells take more smoothing to spread out
+_ROWS_PER_PASS, _MOST_PASSES = 50, 20  # smoothing spreads cells out; too much flattens a small map
 _FAR, _BULK = 2.0, 0.9  # a distance is far at this multiple of this quantile
 _NEARLY_ALL = 0.98  # pairs beyond this quantile are those of outliers
 
@@ -38,6 +39,23 @@ def _tame(distances: Array, pair_weights: Array, joined: Array) -> Array:
     return np.minimum(distances, limit or np.inf)
 
 
+def _straight_share(
+    along: Array, across: Array, apart: Array, sizes: Array, n_components: int
+) -> float:
+    """Weigh the two kinds of distance by how flat each lies, in the largest component.
+
+    A rolled sheet gets its geodesics. A solid shape, whose limbs they would splay, gets mostly
+    straight distances.
+    """
+    members = ~apart[(~apart @ sizes).argmax()]
+    pairs, sizes = np.ix_(members, members), sizes[members]
+    bent, folded = (
+        stress(kind, np.outer(sizes, sizes), weighted_mds(kind, sizes, n_components))
+        for kind in (along[pairs], across[pairs])
+    )
+    return (bent - _SHEET_STRESS) / (bent + folded) if bent > _SHEET_STRESS else 0.0
+
+
 def _place_landmarks(
     geodesics: Array, straight: Array | None, sizes: Array, n_components: int
 ) -> Array:
@@ -53,13 +71,9 @@ def _place_landmarks(
         straight = straight * (np.median(geodesics[known] / straight[known]) if known.any() else 1)
         along = _tame(np.where(apart, straight, geodesics), pair_weights, joined)
         across = _tame(straight, pair_weights, joined)
-        # Each kind counts by how well it lies flat. A rolled sheet gets its geodesics, and a
-        # solid shape, whose limbs geodesics would splay, gets mostly straight distances.
-        bent, folded = (
-            stress(kind, pair_weights * joined, weighted_mds(kind, sizes, n_components))
-            for kind in (along, across)
+        distances = along + (across - along) * _straight_share(
+            along, across, apart, sizes, n_components
         )
-        distances = along + (across - along) * (bent / (bent + folded) if bent else 0)
     positions = weighted_mds(distances, sizes, n_components)
     pair_weights[apart] *= _APART_WEIGHT
     return reduce_stress(distances, pair_weights, positions, _STRESS_STEPS)
@@ -107,4 +121,4 @@ def landmark_positions(
         spacing = np.median(np.sort(cdist(positions, positions), axis=1)[:, 1])
         offsets = rng.normal(0, spacing, (graph.components.max() + 1, n_components))
         points[strays] += offsets[graph.components[strays]]
-    return smooth(tiles, points, min(-(-n // (count * _ROWS_PER_PASS)), _MOST_PASSES), workers)
+    return smooth(tiles, points, min(1 + n // _ROWS_PER_PASS, _MOST_PASSES), workers)

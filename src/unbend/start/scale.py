@@ -6,13 +6,12 @@ from unbend.graph.edges import Graph
 from unbend.runtime.jit import Array
 
 # Too large a start tears clusters and lineages, since attraction fades with distance. Too small a
-# start crumples a sheet. Both are avoided by making the mean edge about this long.
-_EDGE_LENGTH = 0.25
-# Limits on the deviation along an axis of a plane. More axes hold as many points in less.
-_LEAST_DEVIATION, _MOST_DEVIATION = 3.5, (12.0, 100.0)
-_ROWS_PER_DEVIATION = (
-    150  # sets the upper limit: room for the largest component to be one long line
-)
+# start crumples a sheet. Both are avoided by making the mean edge about this long, within these
+# limits on the deviation along an axis of a plane. More axes hold as many points in less.
+_EDGE_LENGTH, _DEVIATIONS = 0.25, (3.5, 12.0)
+# A long curve or a vast sheet may pass the upper limit, to keep its edges at least this long.
+_LEAST_EDGE_LENGTH = 0.08
+_ROWS_PER_DEVIATION = 150  # but not beyond the room that its largest component would need as a line
 _JITTER = 0.01  # parts coincident points, and fills axes that the start left flat
 _SAMPLED_EDGES = 20_000
 
@@ -28,11 +27,12 @@ def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool
     sources, edges = graph.sample_edges(_SAMPLED_EDGES)
     lengths = np.linalg.norm(points[sources] - points[graph.targets[edges]], axis=1)
     weights = graph.weights[edges]
-    wanted = _EDGE_LENGTH * weights.sum() / max(float(lengths @ weights), 1e-12)
-    largest = np.bincount(graph.components).max()
-    most = (
-        np.clip(largest / _ROWS_PER_DEVIATION, *_MOST_DEVIATION) if may_grow else _LEAST_DEVIATION
-    )
-    deviation = np.clip(wanted, _LEAST_DEVIATION, most) ** (2 / max(points.shape[1], 2))
+    per_edge = weights.sum() / max(float(lengths @ weights), 1e-12)
+    deviation = _DEVIATIONS[0]
+    if may_grow:
+        as_line = np.bincount(graph.components).max() / _ROWS_PER_DEVIATION
+        needed = min(_LEAST_EDGE_LENGTH * per_edge, as_line)
+        deviation = max(np.clip(_EDGE_LENGTH * per_edge, *_DEVIATIONS), needed)
+    deviation **= 2 / max(points.shape[1], 2)
     jitter = _JITTER * rng.standard_normal(points.shape, np.float32)
     return (deviation * points + jitter).astype(np.float32)

@@ -1,0 +1,30 @@
+import os
+
+os.environ["SCIPY_ARRAY_API"] = "1"  # without it, check_estimator skips one of its checks
+
+import pytest
+from hypothesis import settings
+from sklearn.datasets import load_digits
+
+from unbend.runtime.threads import start_workers
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def digits():
+    X, labels = load_digits(return_X_y=True)
+    X.flags.writeable = False
+    return X, labels
+
+
+@pytest.fixture(params=["exact", "approximate"])
+def nn_method(request):
+    return request.param
+
+
+@pytest.fixture
+def workers():
+    with start_workers(2) as workers:
+        yield workers

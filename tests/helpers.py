@@ -1,0 +1,38 @@
+import subprocess
+import sys
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.stats import mode
+
+import unbend
+
+ESTIMATORS = [unbend.UMAP]
+
+
+def curved(n, columns, latent=6, noise=0.02, seed=0):
+    """Rows of a low intrinsic dimension, bent into many columns."""
+    rng = np.random.default_rng(seed)
+    X = np.tanh(rng.normal(size=(n, latent)) @ rng.normal(size=(latent, columns)) / latent**0.5)
+    return (X + rng.normal(0, noise, X.shape)).astype(np.float32)
+
+
+def vote(embedding, labels, k=10):
+    """The accuracy of a vote of each point's neighbours in the map."""
+    near = KDTree(embedding).query(embedding, k + 1)[1][:, 1:]
+    return np.mean(mode(labels[near], axis=1).mode == labels)
+
+
+def same_bits(first, second):
+    return (
+        first.dtype == second.dtype
+        and first.shape == second.shape
+        and first.tobytes() == second.tobytes()
+    )
+
+
+def run_python(code, *arguments, env=None):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=240, env=env)
+    assert result.returncode == 0, result.stderr
+    return result.stdout

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from helpers import curved, vote
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from sklearn.manifold import trustworthiness
+
+import unbend
+from unbend.graph.fuzzy import Fuzzy
+from unbend.graph.tiles import Positions, tile
+from unbend.layout.curve import Curve, attraction, fit_ab, repulsion
+from unbend.layout.epoch import MOMENTUM, Adam, Schedule, move_tiles
+from unbend.neighbors.search import Lists
+
+
+def test_the_curve_has_the_published_parameters():
+    np.testing.assert_allclose(fit_ab(0.1, 1.0), (1.577, 0.895), atol=1e-3)
+    np.testing.assert_allclose(fit_ab(0.5, 1.0), (0.583, 1.334), atol=1e-3)
+
+
+def test_forces_are_the_gradients_of_the_cross_entropy():
+    curve, d, h = Curve.of(1.5, 0.75, 1), np.geomspace(0.05, 20, 30), 1e-6
+    low, high = (1 / (1 + 1.5 * (d + step) ** 1.5) for step in (-h, h))
+    pull, push = np.log(low / high) / (2 * h), np.log((1 - high) / (1 - low)) / (2 * h)
+    np.testing.assert_allclose(d * attraction(curve, d**2, d**1.5), pull, rtol=1e-4)
+    np.testing.assert_allclose(d * repulsion(curve, d**2, d**1.5), push, rtol=1e-4)
+
+
+@pytest.mark.parametrize("n_components", [2, 5])
+def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, workers):
+    n, (a, b) = 70, (1.5, 0.9)
+    found = unbend.nearest_neighbors(curved(n, 4), 8)
+    lists = Lists(found.indices[:, 1:].copy(), found.distances[:, 1:].astype(np.float32))
+    graph = Fuzzy().graph(lists, workers)
+    tiles, Y = tile(graph, workers), curved(n, n_components, seed=3) * 4
+    one = np.ones(1, np.float32)
+    every_row_repels = Schedule(np.arange(n + 1), one, one / 16, np.zeros(1, np.uint64), 1)
+    adam = Adam(np.zeros((5, n_components, 16), np.float32), np.zeros((5, 16), np.float32))
+    at = Positions.of(Y)
+    state = Curve.of(a, b, 1), every_row_repels, adam, (0, 1), at.depth
+    move_tiles(0, 5, tiles, at.now, at.next, at.now, *state)
+
+    W, offsets = graph.matrix(graph.weights).toarray(), (Y[:, None] - Y).astype(float)
+    near, far = cdist(Y, Y, "sqeuclidean") + 1e-12, cdist(Y, Y, "sqeuclidean") + 1e-3
+    pull = (W * 2 * a * b * near ** (b - 1) / (1 + a * near**b))[..., None] * offsets
+    push = ((2 * b / (far * (1 + a * far**b)))[..., None] * offsets).clip(-4, 4)
+    expected = push.sum(axis=1) * W.sum(axis=1)[:, None] / 16 - pull.sum(axis=1)
+    forces = np.zeros((n + 1, n_components))
+    forces[tiles.rows] = adam.means.swapaxes(1, 2) / (1 - MOMENTUM)
+    np.testing.assert_allclose(forces[:n], expected, atol=0.02)
+
+
+@pytest.mark.parametrize("n_components", [2, 3, 5, 10, 20])
+def test_maps_of_the_digits_are_good(n_components, digits):
+    X, labels = digits
+    embedding = unbend.UMAP(n_components=n_components).fit_transform(X)
+    assert embedding.shape == (len(X), n_components)
+    assert trustworthiness(X, embedding, n_neighbors=15) > 0.985
+    assert vote(embedding, labels) > 0.98
+    np.testing.assert_allclose(embedding.mean(axis=0), 0, atol=1e-3)
+
+
+def test_sgd_improves_a_random_start(digits):
+    X, labels = digits
+    model = unbend.UMAP(optimizer="sgd", init="random", n_epochs=200).fit(X)
+    assert trustworthiness(X, model.embedding_, n_neighbors=15) > 0.975
+    assert vote(model.embedding_, labels) > 0.97
+
+
+def test_min_dist_spread_and_repulsion_act_as_documented(digits):
+    def gap(**parameters):
+        embedding = unbend.UMAP(**parameters).fit_transform(digits[0][:600])
+        return np.median(KDTree(embedding).query(embedding, 2)[0][:, 1])
+
+    usual = gap()
+    assert gap(min_dist=0.0) < usual < gap(min_dist=0.8) / 2
+    assert gap(repulsion_strength=4) > usual > gap(negative_sample_rate=1)
+    assert gap(spread=100, min_dist=10) == pytest.approx(100 * usual, rel=0.15)
+
+
+@given(
+    n=st.integers(21, 120),
+    parameters=st.fixed_dictionaries(
+        {
+            "n_neighbors": st.sampled_from([2, 3, 20]),
+            "n_components": st.sampled_from([1, 2, 3]),
+            "init": st.sampled_from(["landmark", "spectral", "pca", "random"]),
+            "optimizer": st.sampled_from(["adam", "sgd"]),
+            "n_epochs": st.sampled_from([0, 1, 30]),
+            "min_dist": st.sampled_from([0.0, 1.0]),
+            "local_connectivity": st.sampled_from([0, 0.5, 50]),
+            "bandwidth": st.sampled_from([1e-3, 1, 1e3]),
+            "set_op_mix_ratio": st.sampled_from([0, 1]),
+            "negative_sample_rate": st.sampled_from([0, 5, 100]),
+        }
+    ),
+)
+def test_extreme_parameters_give_bounded_maps(n, parameters):
+    X = curved(n + 5, 4)
+    model = unbend.UMAP(**parameters).fit(X[:n])
+    assert np.abs(model.embedding_).max() < 1000
+    assert np.abs(model.transform(X[n:])).max() < 1000
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"min_dist": 2}, "must not exceed spread"),
+        ({"a": 1.0}, "both a and b"),
+        ({"n_neighbors": 1}, "n_neighbors"),
+        ({"init": "tsne"}, "init"),
+        ({"n_jobs": 0}, "n_jobs"),
+    ],
+)
+def test_bad_parameters_are_named(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        unbend.UMAP(**parameters).fit(curved(50, 3))
