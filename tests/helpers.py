@@ -7,7 +7,7 @@ from scipy.stats import mode
 
 import unbend
 
-ESTIMATORS = [unbend.UMAP]
+ESTIMATORS = [unbend.UMAP, unbend.LaplacianEigenmaps, unbend.ManifoldSculpting, unbend.Isomap]
 
 
 def curved(n, columns, latent=6, noise=0.02, seed=0):

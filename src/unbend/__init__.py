@@ -5,14 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from unbend import datasets, quality
+    from unbend.estimators.eigenmaps import LaplacianEigenmaps
     from unbend.estimators.functions import Neighbors, landmark_start, nearest_neighbors
+    from unbend.estimators.isomap import Isomap
     from unbend.estimators.load import load
+    from unbend.estimators.sculpting import ManifoldSculpting
     from unbend.estimators.umap import UMAP
+    from unbend.linalg.eigen import ConvergenceError
     from unbend.runtime.archive import ModelFileError
 
 __version__ = "0.1.0"
 __all__ = [
     "UMAP",
+    "ConvergenceError",
+    "Isomap",
+    "LaplacianEigenmaps",
+    "ManifoldSculpting",
     "ModelFileError",
     "Neighbors",
     "datasets",
@@ -25,6 +33,10 @@ __all__ = [
 # Names load on first use, so that importing the package loads neither NumPy nor Numba.
 _HOMES = {
     "UMAP": "estimators.umap",
+    "Isomap": "estimators.isomap",
+    "LaplacianEigenmaps": "estimators.eigenmaps",
+    "ManifoldSculpting": "estimators.sculpting",
+    "ConvergenceError": "linalg.eigen",
     "load": "estimators.load",
     "ModelFileError": "runtime.archive",
     "Neighbors": "estimators.functions",

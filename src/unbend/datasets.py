@@ -1,4 +1,4 @@
-"""Curved sheets whose true flat coordinates are known."""
+"""Curved shapes whose true flat coordinates are known."""
 
 from typing import Any
 
@@ -81,3 +81,32 @@ def s_curve(n: int = 800, noise: float = 0.0, random_state: Any = 0) -> tuple[Ar
     along, across = rng.uniform(-1.5 * np.pi, 1.5 * np.pi, n), rng.uniform(0, 2, n)
     X = np.column_stack([np.sin(along), across, np.sign(along) * (np.cos(along) - 1)])
     return X + rng.normal(0, noise, (n, 3)), np.column_stack([along, across])
+
+
+def branching_tree(
+    n: int = 3000, noise: float = 0.01, random_state: Any = 0
+) -> tuple[Array, Array]:
+    """A trunk that forks twice, like a cell lineage. Each of its 7 branches has its own dimension.
+
+    Parameters
+    ----------
+    n : int, default=3000
+    noise : float, default=0.01
+        The standard deviation of Gaussian noise on each coordinate. Branches have length 1.
+    random_state : int, RandomState, Generator or None, default=0
+
+    Returns
+    -------
+    X : array of shape (n, 7)
+    sheet : array of shape (n, 2)
+        The tree drawn flat, with the same branch lengths. The trunk starts at the origin.
+    """
+    rng = generator(random_state)
+    branch, travelled = rng.integers(7, size=n), np.zeros((n, 7))
+    travelled[np.arange(n), branch] = rng.random(n)
+    while len(climbing := np.flatnonzero(branch)):
+        branch[climbing] = (branch[climbing] - 1) // 2  # its parent
+        travelled[climbing, branch[climbing]] = 1
+    headings = np.radians([0, 50, -50, 85, 15, -15, -85])
+    sheet = travelled @ np.column_stack([np.cos(headings), np.sin(headings)])
+    return travelled + rng.normal(0, noise, (n, 7)), sheet

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 
 import unbend
 from unbend.estimators.inputs import (
-    LARGEST_COORDINATE,
     MOST_COMPONENTS,
     as_matrix,
     find_lists,
@@ -51,6 +50,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
     _counts_self: ClassVar[bool] = False  # whether `n_neighbors` includes the row itself
+    _dtype: ClassVar[str] = "float64"  # of the map
 
     n_neighbors: int
     n_components: int
@@ -59,10 +59,11 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     random_state: Any
     n_jobs: int | None
     verbose: bool
+    n_connected_components_: int
 
     @abstractmethod
     def _embed(self, job: Job) -> Array:
-        """Return the float32 positions of the distinct rows, and set the method's attributes."""
+        """Return the positions of the distinct rows, and set the method's attributes."""
 
     @abstractmethod
     def _place(self, queries: Array, lists: Lists, workers: Workers) -> Array:
@@ -143,7 +144,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
 
         Returns
         -------
-        float32 array of shape (n_rows, n_components)
+        array of shape (n_rows, n_components), of the dtype of `embedding_`
         """
         return self._by_batch(X, self._positions)
 
@@ -205,6 +206,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             "feature_names": None if names is None else list(names),
             "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
             "stage_seconds": self.stage_seconds_,
+            "n_connected_components": self.n_connected_components_,
             "n_others": self._n_others,
             "novelty_unit": self._novelty_unit,
             "points": self._points,
@@ -217,8 +219,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             cls(**parameters_from(archive, cls._get_param_names())),
             distinct_from(archive),
         )
-        limits = -LARGEST_COORDINATE, LARGEST_COORDINATE
-        points = archive.array("points", np.float32, (len(data), None), *limits)
+        points = archive.array("points", cls._dtype, (len(data), None))
         if not 1 <= points.shape[1] <= MOST_COMPONENTS:
             raise archive.damaged(f"points has {points.shape[1]} columns")
         n_others = archive.value("n_others", int, 1, len(data))
@@ -231,6 +232,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         if archive.value("output", str | None) is not None:
             model.set_output(transform=archive.choice("output", ("default", "pandas", "polars")))
         model.stage_seconds_ = archive.value("stage_seconds", dict)
+        model.n_connected_components_ = archive.value("n_connected_components", int, 1, len(data))
         model._restore(archive)
         return model
 
@@ -239,5 +241,5 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float32"]
+        tags.transformer_tags.preserves_dtype = [self._dtype]
         return tags

@@ -29,6 +29,12 @@ SEARCH_CONSTRAINTS: dict[str, list[Any]] = {
     "random_state": ["random_state", np.random.Generator],
     "n_jobs": [Integral, None],
 }
+EMBEDDER_CONSTRAINTS = {
+    **SEARCH_CONSTRAINTS,
+    "n_neighbors": [at_least(1)],
+    "n_components": [at_least(1, MOST_COMPONENTS)],
+    "verbose": ["verbose"],
+}
 
 
 def _check_column_order(X: Any, fitted: Array | None) -> None:

@@ -3,10 +3,15 @@
 import os
 
 from unbend.estimators.base import Embedder
+from unbend.estimators.eigenmaps import LaplacianEigenmaps
+from unbend.estimators.isomap import Isomap
+from unbend.estimators.sculpting import ManifoldSculpting
 from unbend.estimators.umap import UMAP
 from unbend.runtime.archive import Archive
 
-_ESTIMATORS: dict[str, type[Embedder]] = {"UMAP": UMAP}
+_ESTIMATORS: dict[str, type[Embedder]] = {
+    kind.__name__: kind for kind in (UMAP, LaplacianEigenmaps, ManifoldSculpting, Isomap)
+}
 
 
 def load(path: str | os.PathLike[str]) -> Embedder:

@@ -9,9 +9,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from unbend.estimators.base import Embedder, Job
 from unbend.estimators.inputs import (
+    EMBEDDER_CONSTRAINTS,
     LARGEST_COORDINATE,
-    MOST_COMPONENTS,
-    SEARCH_CONSTRAINTS,
     as_map,
     at_least,
 )
@@ -112,11 +111,10 @@ class UMAP(Embedder):
     (1797, 2)
     """
 
-    _counts_self = True
+    _counts_self, _dtype = True, "float32"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **SEARCH_CONSTRAINTS,
+        **EMBEDDER_CONSTRAINTS,
         "n_neighbors": [at_least(2)],
-        "n_components": [at_least(1, MOST_COMPONENTS)],
         "min_dist": [Interval(Real, 0, None, closed="left")],
         "spread": [Interval(Real, 1e-3, 1e3, closed="both")],
         "init": [StrOptions({"landmark", "spectral", "pca", "random"}), "array-like"],
@@ -131,7 +129,6 @@ class UMAP(Embedder):
         "b": [Interval(Real, 0, 100, closed="right"), None],
         "optimizer": [StrOptions({"adam", "sgd"})],
         "precomputed_knn": [object],
-        "verbose": ["verbose"],
     }
 
     def __init__(
@@ -307,7 +304,6 @@ class UMAP(Embedder):
     def _entries(self) -> dict[str, Any]:
         placer, settings = self._placer, self._placer.settings
         return graph_entries(self.graph_) | {
-            "n_connected_components": self.n_connected_components_,
             "n_epochs": self.n_epochs_,
             "curve.a": self.a_,
             "curve.b": self.b_,
@@ -325,7 +321,6 @@ class UMAP(Embedder):
     def _restore(self, archive: Archive) -> None:
         value = archive.value
         self.graph_ = graph_from(archive, len(self.embedding_))
-        self.n_connected_components_ = value("n_connected_components", int, 1)
         self.n_epochs_ = value("n_epochs", int, 0)
         self.a_, self.b_ = value("curve.a", float, 0, 1e30), value("curve.b", float, 0, 100)
         self._fuzzy = Fuzzy(

@@ -7,9 +7,26 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from unbend.neighbors.search import Distinct
+from unbend.neighbors.search import Distinct, Lists
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.threads import Workers, block_rows
+
+_OUTLYING, _USUAL = 10, 0.99  # this multiple of this quantile of the rows' longest edges
+
+
+def connected(symmetric: sp.csr_array) -> Array:
+    """Return the connected component of each row, numbered from 0."""
+    # The strong components are the same here, and for them SciPy transposes nothing.
+    return connected_components(symmetric, connection="strong")[1]
+
+
+def weighted_sums(indices: Array, weights: Array, values: Array) -> Array:
+    """Return the weighted sum of `values` over each list, added in its order in any batch."""
+    starts = np.arange(len(indices) + 1) * indices.shape[1]
+    return (
+        sp.csr_array((weights.ravel(), indices.ravel(), starts), (len(indices), len(values)))
+        @ values
+    )
 
 
 @dataclass(frozen=True)
@@ -36,9 +53,7 @@ class Graph:
     @functools.cached_property
     def components(self) -> Array:
         """The connected component of each row, numbered from 0."""
-        # On a symmetric graph the strong components are the same, and SciPy transposes nothing.
-        pattern = self.matrix(np.broadcast_to(1.0, len(self.targets)))
-        return connected_components(pattern, connection="strong")[1]
+        return connected(self.matrix(np.broadcast_to(1.0, len(self.targets))))
 
     def over_data(self, data: Distinct) -> sp.csr_matrix:
         """Return the weights between the caller's rows.
@@ -115,3 +130,22 @@ def undirected(indices: Array, mutual: Array, weights: Array, lengths: Array) ->
     edges = tuple(np.empty(starts[-1], dtype) for dtype in (np.int32, np.float32, np.float32))
     _fill(indices, mutual, (weights, lengths), starts.copy(), edges)
     return Graph(starts, *edges)
+
+
+def either_way(lists: Lists, weights: Array, workers: Workers) -> Graph:
+    """Count an edge once, whether one end lists it or both. `weights` must be symmetric."""
+    mutual = returned_weights(lists.indices, weights, workers) >= 0
+    return undirected(lists.indices, mutual, weights, lists.lengths)
+
+
+def longest_edge(lengths: Array) -> float:
+    """Return the length at which to cut edges short, so that an outlier cannot dwarf a map."""
+    if not lengths.size:
+        return 1.0
+    return _OUTLYING * float(np.quantile(lengths[:, -1], _USUAL, method="lower")) or 1.0
+
+
+def length_graph(lists: Lists, longest: float, workers: Workers) -> Graph:
+    """Make the graph for methods that keep distances."""
+    lengths = np.minimum(lists.lengths, np.float32(longest))
+    return either_way(Lists(lists.indices, lengths), np.ones_like(lengths), workers)

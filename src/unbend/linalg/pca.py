@@ -32,10 +32,15 @@ def principal_axes(
     return axes, variances[::-1][:count] / (np.vdot(centred, centred) or 1)
 
 
+def leading_signs(vectors: Array) -> Array:
+    """Return the sign of the largest entry of each column."""
+    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
+    return np.where(largest < 0, -1, 1).astype(vectors.dtype)
+
+
 def fix_signs(vectors: Array) -> Array:
     """Flip each column so that its largest entry is positive."""
-    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
-    return np.where(largest < 0, -vectors, vectors)
+    return vectors * leading_signs(vectors)
 
 
 @kernel

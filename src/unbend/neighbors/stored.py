@@ -1,5 +1,6 @@
 """Distinct rows and their index as the entries of a model file, and back."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,6 @@ from unbend.neighbors.tree import LEAF, TreeIndex
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes import WIDTH
-
-_FLOATS, _WORDS = np.finfo(np.float64), np.iinfo(np.int32)
 
 
 def entries_of(data: Distinct) -> dict[str, Any]:
@@ -61,7 +60,7 @@ def _sketched(archive: Archive, rows: Array) -> Sketched:
         Sketcher(
             archive.value("sketch.step", float, float(np.finfo(np.float32).tiny), LARGEST), axes
         ),
-        archive.array("sketch.rows", np.int32, shape, _WORDS.min, _WORDS.max),
+        archive.array("sketch.rows", np.int32, shape),
         archive.value("sketch.shortlist_ratio", float, 1, LONGEST_SHORTLIST),
         archive.value("sketch.fidelity", float, 0),
     )
@@ -90,8 +89,8 @@ def distinct_from(archive: Archive) -> Distinct:
     """Check every shape and index that a kernel will rely on."""
     space = Space(
         archive.choice("space.metric", METRICS),
-        archive.array("space.centre", np.float64, (None,), _FLOATS.min, _FLOATS.max),
-        archive.value("space.scale", float, _FLOATS.smallest_subnormal),
+        archive.array("space.centre", np.float64, (None,)),
+        archive.value("space.scale", float, math.ulp(0)),
     )
     rows = archive.array("rows", np.float32, (None, len(space.centre)), -LARGEST, LARGEST)
     places = archive.array("places", np.int32, (None,), 0, len(rows) - 1).astype(np.int64)

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import secrets
+import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from unbend.runtime.jit import Array
 from unbend.runtime.lanes_memory import aligned
 
 FORMAT, VERSION = "unbend-model", 1
+_FINITE = sys.float_info.max
 _MANIFEST, _DIGEST = "model.json", "sha256.txt"
 # What the standard readers raise on bytes that are not what they claim to be.
 _UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError)
@@ -144,7 +146,12 @@ class Archive:
         return value
 
     def array(
-        self, name: str, dtype: Any, shape: tuple[int | None, ...], low: float, high: float
+        self,
+        name: str,
+        dtype: Any,
+        shape: tuple[int | None, ...],
+        low: float = -_FINITE,
+        high: float = _FINITE,
     ) -> Array:
         """Return an array whose values lie within limits. `None` in `shape` is any length."""
         array = self.value(name, np.ndarray)

@@ -1,5 +1,6 @@
-"""Powers of float32 `Lanes` from their bits and short polynomials: no library call."""
+"""Functions of float32 `Lanes` from their bits and short polynomials: no library call."""
 
+import math
 from typing import Any
 
 from unbend.runtime.jit import inline
@@ -7,10 +8,12 @@ from unbend.runtime.lanes import (
     Lanes,
     exponent,
     floor,
+    if_less,
     mantissa,
     maximum,
     minimum,
     multiply_add,
+    sqrt,
     times_power_of_two,
 )
 
@@ -35,3 +38,12 @@ def rough_power(x: Lanes, y: Any) -> Lanes:
     part = log - whole
     series = multiply_add(multiply_add(part, 0.0780245, 0.2260672), part, 0.6959083)
     return times_power_of_two(multiply_add(series, part, 1), whole)
+
+
+@inline
+def arccos(x: Lanes) -> Lanes:
+    """To 7e-5 (Abramowitz and Stegun 4.4.45). Values beyond 1 count as 1."""
+    size = minimum(maximum(x, 0 - x), 1)
+    series = multiply_add(multiply_add(size, -0.0187293, 0.0742610), size, -0.2121144)
+    acute = multiply_add(series, size, 1.5707288) * sqrt(1 - size)
+    return if_less(x, 0, math.pi - acute, acute)

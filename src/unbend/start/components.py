@@ -43,16 +43,24 @@ def _pack(guides: Array, sides: Array) -> Array:
     return centres
 
 
-def arrange(points: Array, components: Array, rows: Array, rng: np.random.Generator) -> Array:
-    """Give each component room by its size, in about the order of its mean's leading axes."""
+def arrangement(
+    points: Array, components: Array, rows: Array, rng: np.random.Generator, resize: bool
+) -> tuple[Array, Array]:
+    """Return an offset and a factor for each component, which set them side by side.
+
+    They stand in about the order of the leading axes of their means. With `resize`, each takes
+    room by its number of rows.
+    """
     sizes = np.bincount(components)
+    factors = np.ones(len(sizes))
     if len(sizes) == 1:
-        return points
+        return np.zeros((1, points.shape[1])), factors
     members = sp.csr_array((np.ones(len(rows), np.float32), (components, np.arange(len(rows)))))
-    points = points - (members @ points / sizes[:, None])[components]
-    extents = np.zeros(len(sizes))
-    np.maximum.at(extents, components, np.abs(points).max(axis=1))
-    radii = np.sqrt(sizes / sizes.max())
+    means, radii = members @ points / sizes[:, None], np.zeros(len(sizes))
+    np.maximum.at(radii, components, np.abs(points - means[components]).max(axis=1))
+    radii[radii == 0] = radii.max() or 1
+    if resize:
+        factors = np.sqrt(sizes / sizes.max()) * radii[sizes.argmax()] / radii
     guides = pca_positions(members @ rows / sizes[:, None], points.shape[1], rng)
-    shrink = radii / np.where(extents > 0, extents, 1)
-    return points * shrink[components, None] + _pack(guides, 2 * _PITCH * radii)[components]
+    centres = _pack(guides, 2 * _PITCH * radii * factors)
+    return centres - sizes @ centres / len(rows) - means * factors[:, None], factors

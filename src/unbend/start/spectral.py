@@ -6,7 +6,7 @@ from unbend.graph.edges import Graph
 from unbend.linalg.eigen import laplacian_eigenpairs
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
-from unbend.start.components import arrange, split
+from unbend.start.components import arrangement, split
 
 _TOLERANCE = 1e-2  # the layout moves every point much further than this
 _LEAST_WEIGHT = 1e-4  # keeps a component in one piece where the set operations left no weight
@@ -24,4 +24,5 @@ def spectral_positions(
         _, vectors = laplacian_eigenpairs(part, count, _TOLERANCE, rng, workers)
         vectors /= np.sqrt(part.sum(axis=1))[:, None]
         points[members, :count] = (vectors / vectors.std(axis=0)).clip(-_FAR, _FAR)
-    return arrange(points, graph.components, rows, rng)
+    offsets, factors = arrangement(points, graph.components, rows, rng, resize=True)
+    return points * factors[graph.components, None] + offsets[graph.components]
