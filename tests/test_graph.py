@@ -82,6 +82,12 @@ def test_supplied_neighbours_may_have_gaps_and_repeated_rows():
     assert same_bits(model.embedding_[0], model.embedding_[-1])
 
 
+def test_supplied_lists_that_hold_only_repeats_are_searched_anew():
+    repeated = np.repeat(X, 15, axis=0)
+    supplied = graph_of(repeated, precomputed_knn=unbend.nearest_neighbors(repeated))
+    assert abs(supplied - graph_of(repeated)).max() < 1e-3
+
+
 @pytest.mark.parametrize(
     ("supplied", "message"),
     [

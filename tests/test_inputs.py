@@ -22,7 +22,7 @@ def make(request, nn_method):
 
 
 def trust(embedding):
-    return scores(X, embedding)["trust"]
+    return scores(X, embedding / np.abs(embedding).max())["trust"]
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 9])
@@ -43,7 +43,7 @@ def test_equal_rows_are_one_point(make):
 def test_a_much_repeated_row_has_one_position(make):
     embedding = make().fit_transform(np.vstack([X, np.repeat(X[:1], 500, axis=0)]))
     assert (embedding[1000:] == embedding[0]).all()
-    assert trust(embedding[:1000]) > 0.95
+    assert trust(embedding[:1000]) > trust(make().fit_transform(X)) - 0.005
 
 
 def test_tied_distances(make):
@@ -69,7 +69,7 @@ def test_scale_and_offset_do_not_matter(make, change):
 def test_an_outlier_leaves_the_map_bounded(make):
     embedding = make().fit_transform(np.vstack([X, [1e9, 1e9, 1e9]]))
     assert np.abs(embedding).max() < 20 * embedding[:-1].std()
-    assert trust(embedding[:-1]) > 0.95
+    assert trust(embedding[:-1]) > trust(make().fit_transform(X)) - 0.005
 
 
 @pytest.mark.parametrize("count", [50, 5000])
@@ -98,11 +98,34 @@ def test_other_marks_of_missing_values_are_located():
     frame.iloc[3, 1] = pd.NA
     marked = X.copy()
     marked[3, 1] = 9.97e36
+    objects = pd.DataFrame(X).astype(object)
+    objects.iloc[3, 1] = pd.NA
     listed = X.tolist()
     listed[3][1] = None
-    for bad in frame, marked, listed, np.ma.masked_greater(marked, 1e30):
+    for bad in frame, objects, marked, listed, np.ma.masked_greater(marked, 1e30):
         with pytest.raises(ValueError, match="at row 3, column 1"):
             unbend.UMAP().fit(bad)
+
+
+def test_data_that_float32_cannot_resolve_is_refused(digits):
+    marked = digits[0].copy()
+    marked[::3, 7] = 9.97e36
+    with pytest.raises(ValueError, match=r"9.97e\+36 at row \d+, column 7"):
+        unbend.UMAP().fit(marked)
+    with pytest.raises(ValueError, match="orders of magnitude"):
+        unbend.UMAP().fit(np.vstack([X, X[:800] + 1e12]))
+    with pytest.warns(UserWarning, match="99 rows of X differ too little"):
+        unbend.UMAP().fit(np.vstack([X, X[:100] + 1e12]))
+
+
+def test_a_wide_range_that_float32_can_resolve_is_mapped():
+    embedding = unbend.UMAP().fit_transform(np.vstack([X * 1e-20, X[:100]]))
+    assert trust(embedding[:1000]) > 0.99
+
+
+def test_a_column_of_dates_is_named():
+    with pytest.raises(ValueError, match="'when' holds datetime"):
+        unbend.UMAP().fit(pd.DataFrame({"x": X[:, 0], "when": pd.Timestamp(0)}))
 
 
 def test_zero_rows_under_cosine_share_a_position(make):
@@ -117,7 +140,7 @@ def test_the_container_and_the_dtype_do_not_matter(make, metric, digits, tmp_pat
     plain = digits[0][:200]
     np.save(tmp_path / "X.npy", plain)
     expected = make(metric=metric).fit_transform(plain)
-    assert expected.dtype == np.float32
+    assert expected.dtype == (np.float32 if make.func is unbend.UMAP else np.float64)
     for same in (
         *(plain.astype(dtype) for dtype in (np.uint8, np.int64, np.float16, np.float32, ">f4")),
         np.asfortranarray(plain),
@@ -151,6 +174,6 @@ def test_a_failed_fit_keeps_the_earlier_model(make):
 def test_a_long_line_is_untangled(make):
     along = np.sort(np.random.default_rng(0).random(10_000))[:, None]
     embedding = make().fit_transform(along * [1, 2, 3])
-    assert unrolled(along, embedding) > 0.95
+    assert unrolled(along, embedding) > 0.9  # an eigenmap bends it into a parabola
     near = KDTree(embedding).query(embedding, 10)[1]
     assert np.mean(np.abs(near - np.arange(10_000)[:, None]) > 100) < 0.002

@@ -69,6 +69,13 @@ def test_sgd_improves_a_random_start(digits):
     assert vote(model.embedding_, labels) > 0.97
 
 
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_a_steep_curve_does_not_overflow(optimizer):
+    X = curved(300, 5)
+    model = unbend.UMAP(a=1, b=50, optimizer=optimizer, n_epochs=20).fit(X[:250])
+    assert np.isfinite(model.transform(X)).all()
+
+
 def test_min_dist_spread_and_repulsion_act_as_documented(digits):
     def gap(**parameters):
         embedding = unbend.UMAP(**parameters).fit_transform(digits[0][:600])

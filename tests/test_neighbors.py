@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import curved, same_bits
 from hypothesis import given
@@ -110,6 +111,9 @@ def test_bad_requests_are_named():
         found = unbend.nearest_neighbors(X, 15)
     with pytest.raises(ValueError, match="2 columns"):
         found.query(X[:, :2])
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    with pytest.raises(ValueError, match=r"columns \['c', 'b', 'a'\]"):
+        unbend.nearest_neighbors(frame, 3).query(frame[["c", "b", "a"]])
     with pytest.raises(ValueError, match="from 1 to 10"):
         found.query(X, 11)
     with pytest.raises(ValueError, match="'metric' parameter"):

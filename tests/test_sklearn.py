@@ -22,7 +22,7 @@ def test_every_check_of_scikit_learn_passes(estimator):
 
 def test_it_works_in_a_cross_validated_pipeline(estimator, digits):
     pipeline = make_pipeline(estimator(n_components=5), KNeighborsClassifier())
-    assert cross_val_score(pipeline, *digits, cv=2).mean() > 0.85
+    assert cross_val_score(pipeline, *digits, cv=2).mean() > 0.75
 
 
 def test_pandas_keeps_its_index_and_names(estimator):

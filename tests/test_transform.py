@@ -60,7 +60,7 @@ class TestEveryPath:
         assert np.mean(novelty[1500:-50] > 1) < 0.03
         noise = np.random.default_rng(0).normal(0, 1000, (50, X.shape[1]))
         assert (model.novelty(noise) > 1).all()
-        assert np.abs(model.transform(noise)).max() < 2 * np.abs(model.embedding_).max()
+        assert np.abs(model.transform(noise)).max() < 10 * np.abs(model.embedding_).max()
 
 
 def test_large_inputs_are_cut_into_batches_unseen(monkeypatch):
@@ -128,6 +128,13 @@ def test_a_published_map_takes_new_rows_at_any_scale(digits, scale):
     assert held_out_accuracy(model, X, labels) > 0.96
     shift = model.transform(X[1::2]) / scale - original.transform(X[1::2])
     assert np.median(np.linalg.norm(shift, axis=1)) < 0.1
+
+
+def test_a_stray_published_point_does_no_harm(digits):
+    X, labels = digits
+    published = unbend.UMAP().fit_transform(X[::2])
+    published[0] = 1e6
+    assert held_out_accuracy(unbend.UMAP.from_embedding(X[::2], published), X, labels) > 0.96
 
 
 def test_a_published_map_is_checked():

@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 from scipy.stats import mode, spearmanr
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import normalize
+from sklearn.utils import check_array
 
 from unbend.runtime.jit import Array
 
@@ -59,7 +60,10 @@ def scores(
         `triplet`: the share of random triplets whose order of distances is kept.
         With labels, `accuracy` of a vote of the map neighbours, and the labels' `silhouette`.
     """
-    X, embedding = np.asarray(X, float), np.asarray(embedding, float)
+    X, embedding = (
+        check_array(X, dtype=float, input_name="X"),
+        check_array(embedding, dtype=float, input_name="embedding"),
+    )
     n, k, rng = len(X), n_neighbors, np.random.default_rng(0)
     if metric not in ("euclidean", "cosine"):
         raise ValueError(f"metric must be 'euclidean' or 'cosine', but is {metric!r}.")

@@ -1,5 +1,6 @@
 """Laplacian eigenmaps."""
 
+import functools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -90,11 +91,20 @@ class LaplacianEigenmaps(Embedder):
         with job.progress.stage("graph"):
             self._sigmas = sigmas_of(job.lists.lengths, self._bandwidth_neighbor)
             graph = gaussian_graph(job.lists, self._sigmas, job.workers)
-        shape = job.data.index.rows, self.n_components, job.lists.indices.shape[1] + 1
-        options = self.skip_harmonics, self.degree_scaling, job.rng, job.workers
+        solve = functools.partial(
+            eigenmap,
+            graph,
+            job.data.index.rows,
+            self.n_components,
+            least_piece=job.lists.indices.shape[1] + 1,
+            skip_harmonics=self.skip_harmonics,
+            degree_scaling=self.degree_scaling,
+            rng=job.rng,
+            workers=job.workers,
+        )
         with job.progress.stage("layout"):
             self._map, self.affinity_matrix_ = job.workers.together(
-                lambda: eigenmap(graph, *shape, *options), lambda: graph.over_data(job.data)
+                solve, lambda: graph.over_data(job.data)
             )
         self._describe()
         return self._map.points()

@@ -34,6 +34,7 @@ class Neighbors:
     indices: Array
     distances: Array
     _data: Distinct = field(repr=False)
+    _columns: list[Any] = field(repr=False)  # their names, if the data was a frame
 
     def query(self, X: Any, n_neighbors: int | None = None, n_jobs: int | None = -1) -> "Neighbors":
         """Find the nearest rows of the searched data for new rows.
@@ -52,15 +53,21 @@ class Neighbors:
         Neighbors
             A row's result does not depend on the other rows of `X`.
         """
+        if (
+            self._columns
+            and (columns := list(getattr(X, "columns", self._columns))) != self._columns
+        ):
+            raise ValueError(f"X has the columns {columns}, but the index has {self._columns}.")
         data, X = self._data, as_matrix(X)
         k = self.indices.shape[1] if n_neighbors is None else n_neighbors
-        if not 1 <= k <= len(data.places):
+        if not isinstance(k, int | np.integer) or not 1 <= k <= len(data.places):
             raise ValueError(f"n_neighbors must be from 1 to {len(data.places)}, but is {k}.")
+        k = int(k)
         with start_workers(n_jobs) as workers:
             queries = data.space.rows(X, workers)
             indices, squared = data.index.query(queries, min(k, len(data)), workers)
         indices, lengths = data.with_repeats(indices, data.space.lengths(squared), k)
-        return Neighbors(indices, data.space.distances(lengths), data)
+        return Neighbors(indices, data.space.distances(lengths), data, self._columns)
 
 
 @validate_params(
@@ -105,7 +112,7 @@ def nearest_neighbors(
     >>> found.query([[4.5]]).distances.tolist()
     [[0.5, 3.5]]
     """
-    X = as_matrix(X)
+    columns, X = list(getattr(X, "columns", ())), as_matrix(X)
     k = min(n_neighbors, len(X))
     if k < n_neighbors:
         warn(f"n_neighbors is {n_neighbors}, but X has {k} row(s); using {k}.")
@@ -116,7 +123,7 @@ def nearest_neighbors(
     indices = np.column_stack([everyone, lists.indices])
     indices, lengths = data.with_repeats(indices, np.pad(lists.lengths, ((0, 0), (1, 0))), k)
     indices = put_self_first(indices[data.places])
-    return Neighbors(indices, data.space.distances(lengths[data.places]), data)
+    return Neighbors(indices, data.space.distances(lengths[data.places]), data, columns)
 
 
 @validate_params(
@@ -173,7 +180,7 @@ def landmark_start(
     rng = generator(random_state)
     with start_workers(n_jobs) as workers:
         if X is None:
-            lists = supplied_lists(graph, None, n_neighbors - 1)
+            lists = supplied_lists(graph, None, n_neighbors - 1, workers)
             rows, places = None, np.arange(len(lists.indices))
         else:
             data = distinct_rows(as_matrix(X), metric, workers)
@@ -182,4 +189,5 @@ def landmark_start(
         edges = Fuzzy().graph(lists, workers)
         tiles = tile(edges, workers)
         points = landmark_positions(edges, tiles, rows, n_components, rng, workers, n_landmarks)
-    return scaled(points, edges, rng)[places]
+    points = scaled(points, edges, rng)[places]
+    return points - points.mean(axis=0, dtype=float).astype(np.float32)

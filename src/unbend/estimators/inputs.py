@@ -52,6 +52,12 @@ def _check_column_order(X: Any, fitted: Array | None) -> None:
 
 def as_matrix(X: Any, estimator: Any = None, reset: bool = True) -> Array:
     """Return `X` as a 2-D numeric array, without a copy if it is one. Values are checked later."""
+    kinds = [str(dtype).lower() for dtype in X.dtypes] if hasattr(X, "columns") else []
+    for column, kind in enumerate(kinds):
+        if kind.startswith(("date", "time", "duration")):
+            raise ValueError(f"Column {X.columns[column]!r} holds {kind}. Convert it to numbers.")
+    if "object" in kinds and hasattr(X, "isna"):
+        X = X.mask(X.isna(), np.nan)  # pandas' own NA does not convert to a float
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)
     if estimator is None:
@@ -99,4 +105,4 @@ def find_lists(
         warn(f"X has only {n_distinct} distinct row(s), so n_neighbors is lowered to fit.")
     if not is_supplied(supplied):
         return search(data, n_others, nn_method, rng, workers)
-    return data, supplied_lists(supplied, data, n_others)
+    return data, supplied_lists(supplied, data, n_others, workers)

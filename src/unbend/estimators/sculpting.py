@@ -1,5 +1,6 @@
 """Manifold Sculpting."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -9,7 +10,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from unbend.estimators.base import Embedder, Job
 from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, as_map, at_least
 from unbend.graph.edges import Graph, length_graph, longest_edge
-from unbend.layout.relations import Relations, Sides, relate
+from unbend.layout.relations import mean_length, nearer_half, without_shortcuts
 from unbend.layout.sculpt import Run, Sculpture, hidden_sides, mean_edge, run_all
 from unbend.neighbors.search import Lists
 from unbend.runtime.archive import Archive
@@ -20,6 +21,11 @@ from unbend.runtime.threads import Workers
 from unbend.start.components import arrangement
 from unbend.start.isomap import N_LANDMARKS, isomap
 from unbend.start.pca import pca_positions
+
+
+def _straight(lists: Lists, metric: str) -> Lists:
+    """Return the lists with the Euclidean distances between the stored rows."""
+    return Lists(lists.indices, np.sqrt(lists.lengths)) if metric == "cosine" else lists
 
 
 class ManifoldSculpting(Embedder):
@@ -119,59 +125,55 @@ class ManifoldSculpting(Embedder):
                 )
 
     def _embed(self, job: Job) -> Array:
-        rows, indices, workers = job.data.index.rows, job.lists.indices, job.workers
+        rows, workers, lists = job.data.index.rows, job.workers, _straight(job.lists, self.metric)
         with job.progress.stage("graph"):
-            lengths = np.sqrt(job.lists.lengths) if self.metric == "cosine" else job.lists.lengths
-            longest, onward = longest_edge(lengths), (indices, lengths)
-            unit = (
-                float(np.minimum(lengths, longest).sum(dtype=float) / max(lengths.size, 1)) or 1.0
-            )
-            graph = length_graph(Lists(*onward), longest, workers)
-            relations = relate(
-                rows, indices, rows, onward, unit, longest, self.n_components, workers
-            )
+            longest = longest_edge(lists.lengths)
+            graph = length_graph(lists, longest, workers)
         with job.progress.stage("start"):
-            start, hidden = self._start(job, graph, relations, unit)
+            lists, whole, kept = self._start(job, lists, graph, longest)
+            sculpture = Sculpture.of(rows, lists, longest, graph.components, kept)
+            relations = sculpture.relations(rows, lists.indices, workers)
+            hidden = hidden_sides(whole, kept, sculpture.unit, relations, workers)
         with job.progress.stage("layout", self.max_iter) as advance:
             paths = (np.random.default_rng(new_key(job.rng)) for _ in range(self.n_init))
-            runs = [Run(relations, hidden, start, self.squishing_rate, rng) for rng in paths]
+            runs = [
+                Run(relations, hidden, sculpture.points, self.squishing_rate, rng) for rng in paths
+            ]
             run_all(runs, self.max_iter, self.patience, workers, advance)
         errors, maps = zip(*(run.result() for run in runs), strict=True)
         best, points = runs[np.argmin(errors)], maps[np.argmin(errors)]
-        points += arrangement(points, graph.components, rows, job.rng, resize=False)[0][
-            graph.components
-        ]
+        offsets, _ = arrangement(points, graph.components, rows, job.rng, resize=False)
+        points += offsets[graph.components]
         points -= points.mean(axis=0)
 
         self.final_errors_, self.error_history_ = np.array(errors), np.array(best.history)
-        self.n_iter_, self.converged_ = len(best.history), best.stale >= self.patience
-        self.n_connected_components_ = int(graph.components.max()) + 1
-        self._sculpture = Sculpture(rows, onward, unit, longest, graph.components, points)
-        return points * (unit / job.data.space.scale)
+        self.n_iter_, self.converged_ = len(best.history), bool(best.stale >= self.patience)
+        self.n_connected_components_ = len(offsets)
+        self._sculpture = replace(sculpture, points=points)
+        return points * (sculpture.unit / job.data.space.scale)
 
     def _start(
-        self, job: Job, graph: Graph, relations: Relations, unit: float
-    ) -> tuple[Array, Sides]:
-        """Return the kept dimensions and the sides of the squished ones, in mean distances."""
+        self, job: Job, lists: Lists, graph: Graph, longest: float
+    ) -> tuple[Lists, Array, Array]:
+        """Return the lists to sculpt by, the start in all its dimensions, and those to keep."""
         rows, workers = job.data.index.rows, job.workers
-        if isinstance(self.init, str) and self.init == "pca":
-            whole, kept = rows, pca_positions(rows, self.n_components, job.rng)
+        if not isinstance(self.init, str):
+            whole = as_map(self.init, "init")[job.data.firsts]
+        elif self.init == "pca":
+            return lists, rows, pca_positions(rows, self.n_components, job.rng)
         else:
-            if isinstance(self.init, str):
-                count = max(N_LANDMARKS, 2 * self.n_components)
-                whole = isomap(
-                    graph, rows, self.n_components, count, job.rng, workers, no_progress
-                )[1]
-            else:
-                whole = as_map(self.init, "init")[job.data.firsts]
-            whole = whole - whole.mean(axis=0)
-            whole, unit = whole / (mean_edge(whole, job.lists.indices) or 1), 1.0
-            kept = whole[:, : self.n_components]
-        whole, kept = (np.ascontiguousarray(part, np.float32) for part in (whole, kept))
-        return kept / np.float32(unit), hidden_sides(whole, kept, unit, relations, workers)
+            # The furthest neighbours are those that cut across folds, so paths do without them.
+            nearer = length_graph(nearer_half(lists), longest, workers)
+            paths = nearer if nearer.components.max() == graph.components.max() else graph
+            count = max(N_LANDMARKS, 2 * self.n_components)
+            _, whole = isomap(paths, rows, self.n_components, count, job.rng, workers, no_progress)
+            lists = without_shortcuts(lists, whole, whole)
+        whole = whole - whole.mean(axis=0)
+        whole *= mean_length(lists, longest) / (mean_edge(whole, lists.indices) or 1)
+        return lists, whole, whole[:, : self.n_components]
 
     def _place(self, queries: Array, lists: Lists, workers: Workers) -> Array:
-        points = self._sculpture.place(queries, lists.indices, workers)
+        points = self._sculpture.place(queries, _straight(lists, self._data.space.metric), workers)
         return points * (self._sculpture.unit / self._data.space.scale)
 
     def _entries(self) -> dict[str, Any]:
@@ -181,8 +183,8 @@ class ManifoldSculpting(Embedder):
             "final_errors": self.final_errors_,
             "converged": self.converged_,
             "longest_edge": sculpture.longest,
-            "sculpture.neighbors": sculpture.onward[0],
-            "sculpture.lengths": sculpture.onward[1],
+            "sculpture.neighbors": sculpture.lists.indices,
+            "sculpture.lengths": sculpture.lists.lengths,
             "sculpture.unit": sculpture.unit,
             "sculpture.components": sculpture.components,
             "sculpture.points": sculpture.points,
@@ -196,7 +198,7 @@ class ManifoldSculpting(Embedder):
         neighbors = array("sculpture.neighbors", np.int32, (n, None), 0, n - 1)
         self._sculpture = Sculpture(
             self._data.index.rows,
-            (neighbors, array("sculpture.lengths", np.float32, neighbors.shape, 0)),
+            Lists(neighbors, array("sculpture.lengths", np.float32, neighbors.shape, 0)),
             archive.value("sculpture.unit", float, 1e-38, 1e38),
             archive.value("longest_edge", float, 0, 1e38),
             array("sculpture.components", np.int32, (n,), 0, n - 1),

@@ -8,16 +8,10 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from unbend.neighbors.search import Distinct, Lists
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.jit import Array, kernel, read_only
 from unbend.runtime.threads import Workers, block_rows
 
 _OUTLYING, _USUAL = 10, 0.99  # this multiple of this quantile of the rows' longest edges
-
-
-def connected(symmetric: sp.csr_array) -> Array:
-    """Return the connected component of each row, numbered from 0."""
-    # The strong components are the same here, and for them SciPy transposes nothing.
-    return connected_components(symmetric, connection="strong")[1]
 
 
 def weighted_sums(indices: Array, weights: Array, values: Array) -> Array:
@@ -50,10 +44,17 @@ class Graph:
         edges = np.arange(0, len(self.targets), len(self.targets) // most + 1)
         return np.searchsorted(self.starts, edges, side="right") - 1, edges
 
+    def pieces(self, least_weight: float) -> Array:
+        """Number from 0 the pieces that edges of at least this weight hold together."""
+        kept = sp.csr_array(self.matrix(self.weights >= least_weight), copy=True)
+        kept.eliminate_zeros()
+        kept.data = np.broadcast_to(1.0, kept.nnz)  # spares SciPy a conversion
+        # The strong components are the same here, and for them SciPy transposes nothing.
+        return connected_components(kept, connection="strong")[1]
+
     @functools.cached_property
     def components(self) -> Array:
-        """The connected component of each row, numbered from 0."""
-        return connected(self.matrix(np.broadcast_to(1.0, len(self.targets))))
+        return self.pieces(0)
 
     def over_data(self, data: Distinct) -> sp.csr_matrix:
         """Return the weights between the caller's rows.
@@ -129,7 +130,8 @@ def undirected(indices: Array, mutual: Array, weights: Array, lengths: Array) ->
     np.cumsum(starts, out=starts)
     edges = tuple(np.empty(starts[-1], dtype) for dtype in (np.int32, np.float32, np.float32))
     _fill(indices, mutual, (weights, lengths), starts.copy(), edges)
-    return Graph(starts, *edges)
+    # Read-only, because some SciPy operations sort a matrix in place, under other threads' feet.
+    return Graph(*map(read_only, (starts, *edges)))
 
 
 def either_way(lists: Lists, weights: Array, workers: Workers) -> Graph:

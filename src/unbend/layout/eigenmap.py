@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
-from unbend.graph.edges import Graph, connected, weighted_sums
+from unbend.graph.edges import Graph, weighted_sums
 from unbend.graph.gaussian import exponents
 from unbend.linalg.eigen import laplacian_eigenpairs
 from unbend.neighbors.exact import ExactIndex
@@ -110,7 +110,7 @@ def eigenmap(
 ) -> Eigenmap:
     """Map each piece of the graph alone, since each adds an eigenvalue 0 that says only that."""
     weights = graph.matrix(graph.weights)
-    pieces = connected(weights if (graph.weights >= _FAINT).all() else weights >= _FAINT)
+    pieces = graph.pieces(_FAINT)
     sizes = np.bincount(pieces)
     least_piece = min(least_piece, sizes.max())
     functions, roots = np.zeros((len(rows), n_components)), np.zeros(len(rows))

@@ -21,7 +21,7 @@ _SIZES = np.geomspace(0.5, 500, 61)  # deviations, in spreads, at which a map ma
 def _densest(lo: int, hi: int, indices: Array, weights: Array, points: Array, out: Array) -> None:
     """Start at the neighbour that has the most weight around it. A mean could fall in a gap."""
     for row in range(lo, hi):
-        best = -1.0
+        best, out[row] = -1.0, indices[row, 0]
         for slot in range(min(indices.shape[1], _CANDIDATES)):
             here, density = points[indices[row, slot]], 0.0
             for other in range(indices.shape[1]):
@@ -58,7 +58,8 @@ def balanced_unit(
     graph: Graph, points: Array, settings: Settings, rng: np.random.Generator
 ) -> float:
     """Return the unit at which the forces neither shrink nor stretch a map made elsewhere."""
-    deviation = float(np.sqrt(points.var(axis=0, dtype=float).mean()))
+    radii = np.linalg.norm(points.astype(float) - np.median(points, axis=0), axis=1)
+    deviation = float(np.median(radii) or radii.max())  # which a stray point cannot move
     if not deviation or not graph.weights.any():
         return deviation or 1.0
     sources, edges = graph.sample_edges(_PAIRS)

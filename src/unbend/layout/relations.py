@@ -9,9 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from unbend.neighbors.refine import squared_distance
+from unbend.neighbors.search import Lists
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers, block_rows
+
+_SHORTCUT = 3  # times the distance to a row's furthest neighbour
+_FEWEST_NEARER = 8  # with fewer neighbours, paths zigzag
 
 
 class Relations(NamedTuple):
@@ -28,6 +32,36 @@ class Sides(NamedTuple):
     near: Array  # squared
     far: Array  # squared
     both: Array
+
+
+def mean_length(lists: Lists, longest: float) -> float:
+    return (
+        float(np.minimum(lists.lengths, longest).sum(dtype=float) / max(lists.lengths.size, 1))
+        or 1.0
+    )
+
+
+def nearer_half(lists: Lists) -> Lists:
+    count = max(_FEWEST_NEARER, lists.indices.shape[1] // 2)
+    return Lists(
+        *(np.ascontiguousarray(part[:, :count]) for part in (lists.indices, lists.lengths))
+    )
+
+
+def nearest_instead(lists: Lists, unwanted: Array) -> Lists:
+    """Put a row's nearest neighbour in the place of each unwanted one."""
+    return Lists(
+        *(np.where(unwanted, part[:, :1], part) for part in (lists.indices, lists.lengths))
+    )
+
+
+def without_shortcuts(lists: Lists, own: Array, points: Array) -> Lists:
+    """Drop the neighbours whose points lie far from the row's own: they are across a fold."""
+    unwanted = np.empty(lists.indices.shape, bool)
+    for slot, column in enumerate(lists.indices.T):
+        squared = ((points[column] - own) ** 2).cumsum(axis=1)[:, -1]
+        unwanted[:, slot] = np.sqrt(squared) > _SHORTCUT * lists.lengths[:, -1]
+    return nearest_instead(lists, unwanted)
 
 
 def _padded(array: Array, dtype: type) -> Array:

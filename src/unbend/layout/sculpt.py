@@ -8,7 +8,16 @@ import numpy as np
 from unbend.graph.edges import weighted_sums
 from unbend.graph.tiles import padded
 from unbend.layout import climb
-from unbend.layout.relations import Relations, Sides, relate, sides_of
+from unbend.layout.relations import (
+    Relations,
+    Sides,
+    mean_length,
+    nearest_instead,
+    relate,
+    sides_of,
+    without_shortcuts,
+)
+from unbend.neighbors.search import Lists
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import new_key
 from unbend.runtime.lanes import depth_of
@@ -36,18 +45,14 @@ def hidden_sides(
     whole: Array, kept: Array, unit: float, relations: Relations, workers: Workers
 ) -> Sides:
     """Return the part of the sides in `whole` that is not in `kept`, its leading dimensions."""
-    near, far, both = (
-        np.subtract(
-            *(
-                sides_of(rows, rows, relations.neighbors, relations.partners, workers)
-                for rows in (whole, kept)
-            )
-        )
-        / np.float32(unit) ** 2
-    )
-    longest = (
-        relations.lengths.max(initial=0) ** 2
-    )  # an outlier's sides count as no longer than its edges
+
+    def measure(points: Array) -> Array:
+        rows = np.ascontiguousarray(points, np.float32)
+        return np.array(sides_of(rows, rows, relations.neighbors, relations.partners, workers))
+
+    near, far, both = (measure(whole) - measure(kept)) / np.float32(unit) ** 2
+    # An outlier's sides count as no longer than its edges.
+    longest = relations.lengths.max(initial=0) ** 2
     near, far = near.clip(0, longest), far.clip(0, longest)
     return Sides(near, far, both.clip(-np.sqrt(near * far), np.sqrt(near * far)))
 
@@ -132,14 +137,25 @@ def run_all(
 
 @dataclass(frozen=True)
 class Sculpture:
-    """A finished map, as a new row sees it."""
+    """Rows, their neighbours and their points: what a row is sculpted against."""
 
     rows: Array
-    onward: tuple[Array, Array]  # the rows' neighbours and distances
+    lists: Lists
     unit: float  # the mean neighbour distance
     longest: float
     components: Array
     points: Array  # in that unit
+
+    @classmethod
+    def of(
+        cls, rows: Array, lists: Lists, longest: float, components: Array, start: Array
+    ) -> "Sculpture":
+        unit = mean_length(lists, longest)
+        return cls(rows, lists, unit, longest, components, start / unit)
+
+    def relations(self, queries: Array, indices: Array, workers: Workers) -> Relations:
+        onward, scales = (self.lists.indices, self.lists.lengths), (self.unit, self.longest)
+        return relate(queries, indices, self.rows, onward, *scales, self.points.shape[1], workers)
 
     @functools.cached_property
     def _reference(self) -> Array:
@@ -154,17 +170,17 @@ class Sculpture:
         weights = np.linalg.solve(gram, np.ones((*indices.shape, 1)))[..., 0]
         return weighted_sums(indices, weights / weights.cumsum(axis=1)[:, -1:], self.points)
 
-    def place(self, queries: Array, indices: Array, workers: Workers) -> Array:
-        if not self.onward[0].size:
-            return self.points[indices[:, 0]]
+    def place(self, queries: Array, lists: Lists, workers: Workers) -> Array:
+        nearest = self.points[lists.indices[:, 0]]
+        if not self.lists.indices.size:
+            return nearest
+        lists = without_shortcuts(
+            Lists(lists.indices, lists.lengths / self.unit), nearest, self.points
+        )
         # A neighbour in another component says nothing of where the row lies in this one.
-        indices = np.where(
-            self.components[indices] == self.components[indices[:, :1]], indices, indices[:, :1]
-        )
-        depth = depth_of(self.points.shape[1])
-        relations = relate(
-            queries, indices, self.rows, self.onward, self.unit, self.longest, len(depth), workers
-        )
+        components = self.components[lists.indices]
+        indices = nearest_instead(lists, components != components[:, :1]).indices
+        relations, depth = self.relations(queries, indices, workers), depth_of(nearest.shape[1])
         hidden = Sides(*[np.zeros_like(relations.lengths)] * 3)
         moving = np.empty((len(queries), len(depth)), np.float32)
 

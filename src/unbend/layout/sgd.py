@@ -14,6 +14,7 @@ from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.keys import below, mix
 from unbend.runtime.progress import Advance
 
+_LARGEST_POWER = np.float32(2**60)  # as in `rough_power`; beyond it the forces would overflow
 _BLOCK_EDGES = 500_000  # between chances for Ctrl-C
 
 
@@ -28,6 +29,11 @@ def _squared_distance(points: Array, i: int, j: int) -> Any:
     for axis in range(points.shape[1]):
         squared += (points[i, axis] - points[j, axis]) * (points[i, axis] - points[j, axis])
     return squared
+
+
+@inline
+def _power(squared: Any, curve: Curve) -> Any:
+    return min(squared**curve.b, _LARGEST_POWER)
 
 
 @inline
@@ -54,7 +60,7 @@ def _sample_edges(
             continue
         i, j = edges[0][edge], edges[1][edge]
         squared = _squared_distance(points, i, j) + curve.touching
-        pull = attraction(curve, squared, squared**curve.b)
+        pull = attraction(curve, squared, _power(squared, curve))
         for axis in range(points.shape[1]):
             step = rate * _clipped(pull * (points[j, axis] - points[i, axis]), curve)
             points[i, axis] += step
@@ -62,7 +68,7 @@ def _sample_edges(
         for draw in range(n_negatives):
             other = below(mix(key, edge * n_negatives + draw), len(points))
             squared = _squared_distance(points, i, other) + curve.softening
-            push = strength * repulsion(curve, squared, squared**curve.b)
+            push = strength * repulsion(curve, squared, _power(squared, curve))
             for axis in range(points.shape[1]):
                 force = push * (points[i, axis] - points[other, axis])
                 points[i, axis] += rate * _clipped(force, curve)

@@ -2,7 +2,11 @@
 
 Subspace iteration with a Chebyshev filter (Zhou and Saad 2007). Sixteen vectors cost little more
 than one, as each edge is one vector operation, and the spare ones widen the gap that sets the rate.
+The vectors start from those of a coarser graph, found in the same way.
 """
+
+import functools
+from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
@@ -18,13 +22,16 @@ from unbend.runtime.threads import Workers
 _DENSE_ROWS = 300  # up to here LAPACK is faster
 _LEAST_SPARE = 6  # vectors beyond those wanted
 _MOST_GROWTH = 1e5  # of one vector against another in a round; more would lose the weaker's digits
-_FIRST_DEGREE = 12
+_SMOOTHING = 0.1, 12  # the cutoff and degree of the first filter, which removes the start's steps
+_ROUGH = 0.1  # the tolerance on coarser graphs
 # A filter of higher degree means a long, thin graph, which is cheap to factorise.
 _MOST_DEGREE = 1000
 _SHIFT = 1e-12  # makes the Laplacian invertible
 _ROUNDING = 1e-13  # a residual this small is as good as float64 gives
 _MOST_ROUNDS = 200
-_BLOCK_EDGES = 200_000
+_FIRM = 0.05  # of a row's strongest edge; a weaker one does not join rows in the coarser graph
+_NOISE = 0.01  # in the start, against a unit vector
+_BLOCK_EDGES, _SUM_ROWS = 200_000, 4096
 _ONE = depth_of(1)
 
 
@@ -45,9 +52,18 @@ def _step(
     starts, targets, values = matrix
     for row in range(lo, hi):
         for column in range(0, now.shape[1], WIDTH):
-            total = full(0.0, _ONE)
-            for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            edge, end = np.uint64(starts[row]), np.uint64(starts[row + 1])
+            total, second = full(0.0, _ONE), full(0.0, _ONE)  # two sums halve the wait for each
+            while edge + np.uint64(1) < end:
                 total = multiply_add(load(now, (targets[edge], column), _ONE), values[edge], total)
+                edge += np.uint64(1)
+                second = multiply_add(
+                    load(now, (targets[edge], column), _ONE), values[edge], second
+                )
+                edge += np.uint64(1)
+            if edge < end:
+                total = multiply_add(load(now, (targets[edge], column), _ONE), values[edge], total)
+            total += second
             own = load(now, (row, column), _ONE) * factors[1]
             own = multiply_add(load(other, (row, column), _ONE), factors[2], own)
             store(other, (row, column), multiply_add(total, factors[0], own))
@@ -57,11 +73,8 @@ class _Subspace:
     """Orthonormal vectors that close in on the lowest eigenvectors, without the trivial one."""
 
     def __init__(self, adjacency: sp.csr_array, trivial: Array, start: Array, workers: Workers):
-        self._matrix = (
-            adjacency.indptr.astype(np.int64),
-            adjacency.indices.astype(np.uint32),
-            adjacency.data,
-        )
+        targets = adjacency.indices.astype(np.int32, copy=False).view(np.uint32)
+        self._matrix = adjacency.indptr.astype(np.int64), targets, adjacency.data
         self._trivial, self._workers = trivial, workers
         self._block = max(1, _BLOCK_EDGES * len(trivial) // adjacency.nnz)
         self.vectors, self._other = (aligned(start.shape, np.float64) for _ in range(2))
@@ -82,49 +95,120 @@ class _Subspace:
             self._apply(gain, gain * shift, -previous * ratio)
             self.vectors, self._other = self._other, self.vectors
 
+    def _summed(self, term: Callable[[slice], Array]) -> Array:
+        """Add up a term over fixed blocks of rows, in a fixed order."""
+        n = len(self._trivial)
+        jobs = (functools.partial(term, slice(lo, lo + _SUM_ROWS)) for lo in range(0, n, _SUM_ROWS))
+        return np.sum(self._workers.together(*jobs), axis=0)
+
     def solve(self) -> tuple[Array, Array]:
         """Turn the vectors into Ritz vectors. Return their eigenvalues and residuals."""
-        vectors, images = self.vectors, self._other
-        vectors -= np.outer(self._trivial, self._trivial @ vectors)
-        sizes, axes = np.linalg.eigh(vectors.T @ vectors)
+        vectors, images, trivial = self.vectors, self._other, self._trivial
+        overlap = self._summed(lambda at: trivial[at] @ vectors[at])
+
+        def deflate(at: slice) -> Array:
+            vectors[at] -= np.outer(trivial[at], overlap)
+            return vectors[at].T @ vectors[at]
+
+        def turn(at: slice, matrix: Array) -> Array:
+            vectors[at] = vectors[at] @ matrix
+            return vectors[at].T @ vectors[at]
+
+        def misses(at: slice) -> Array:
+            vectors[at] = vectors[at] @ rotation
+            residuals = images[at] @ rotation - vectors[at] * values
+            return np.einsum("ij,ij->j", residuals, residuals)
+
+        sizes, axes = np.linalg.eigh(self._summed(deflate))
         if sizes[0] > _ROUNDING * sizes[-1]:
-            vectors[:] = np.matmul(vectors, axes / np.sqrt(sizes), out=images)
+            gram = self._summed(functools.partial(turn, matrix=axes / np.sqrt(sizes)))
         else:
-            vectors[:] = np.linalg.qr(np.column_stack([self._trivial, vectors]))[0][:, 1:]
+            vectors[:] = np.linalg.qr(np.column_stack([trivial, vectors]))[0][:, 1:]
+            gram = np.eye(len(sizes))
         self._apply(-1, 1, 0)
-        values, rotation = scipy.linalg.eigh(vectors.T @ images, vectors.T @ vectors)
-        vectors[:] = vectors @ rotation
-        misses = images @ rotation - vectors * values
-        return values, np.sqrt(np.einsum("ij,ij->j", misses, misses))
+        values, rotation = scipy.linalg.eigh(
+            self._summed(lambda at: vectors[at].T @ images[at]), gram
+        )
+        return values, np.sqrt(self._summed(misses))
 
 
-def laplacian_eigenpairs(
-    weights: sp.csr_array, count: int, tolerance: float, rng: np.random.Generator, workers: Workers
+@kernel
+def _aggregate(starts: Array, targets: Array, weights: Array, groups: Array) -> int:
+    """Give each free row, in turn, the free rows that it is firmly tied to. Return the count."""
+    count = 0
+    for row in range(len(groups)):
+        if groups[row] < 0:
+            strongest = 0.0
+            for edge in range(starts[row], starts[row + 1]):
+                strongest = max(strongest, weights[edge] * (targets[edge] != row))
+            groups[row] = count
+            for edge in range(starts[row], starts[row + 1]):
+                if groups[targets[edge]] < 0 and weights[edge] >= _FIRM * strongest:
+                    groups[targets[edge]] = count
+            count += 1
+    return count
+
+
+def _start(
+    weights: sp.csr_array,
+    roots: Array,
+    count: int,
+    width: int,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> Array:
+    n, groups = len(roots), np.full(len(roots), -1, np.int32)
+    size = _aggregate(
+        weights.indptr.astype(np.int64),
+        weights.indices.astype(np.int32, copy=False),
+        weights.data,
+        groups,
+    )
+    noise = rng.random((n, width)) - 0.5
+    if not 2 * width < size < n // 2:
+        return noise
+    members = sp.csr_array((np.ones(n), groups, np.arange(n + 1, dtype=np.int32)), (n, size))
+    coarse = members.T.tocsr() @ sp.csr_array(
+        (weights.data, groups[weights.indices], weights.indptr), (n, size)
+    )
+    vectors = _lowest(coarse, count, width, _ROUGH, rng, workers)[1]
+    vectors /= np.sqrt(coarse.sum(axis=1))[:, None]
+    # The noise lets the filter find an eigenvector that the coarse graph cannot show.
+    return vectors[groups] * roots[:, None] + noise * (_NOISE / n**0.5)
+
+
+def _lowest(
+    weights: sp.csr_array,
+    count: int,
+    width: int,
+    tolerance: float,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> tuple[Array, Array]:
-    """Return the `count` eigenpairs of `I - D^-1/2 W D^-1/2` that follow the trivial one.
-
-    Every row needs an edge. `tolerance` bounds the error of each vector, which has unit length.
-    Raises `ConvergenceError` if it is not reached.
-    """
-    adjacency = sp.csr_array(weights, dtype=np.float64, copy=True)
-    roots = np.sqrt(adjacency.sum(axis=1))
-    adjacency.data /= np.repeat(roots, np.diff(adjacency.indptr)) * roots[adjacency.indices]
+    """Return `width` eigenpairs, of which the first `count` meet the tolerance."""
+    roots = np.sqrt(weights.sum(axis=1))
     n, trivial = len(roots), roots / np.linalg.norm(roots)
-    width = -(-(count + _LEAST_SPARE) // WIDTH) * WIDTH
+
+    def normalised() -> sp.csr_array:
+        values = weights.data / (np.repeat(roots, np.diff(weights.indptr)) * roots[weights.indices])
+        return sp.csr_array((values, weights.indices, weights.indptr), (n, n))
+
     if n <= max(_DENSE_ROWS, 4 * width):
         # The last term moves the trivial pair to the far end.
-        laplacian = np.eye(n) - adjacency.toarray() + 3 * np.outer(trivial, trivial)
+        laplacian = np.eye(n) - normalised().toarray() + 3 * np.outer(trivial, trivial)
         values, vectors = np.linalg.eigh(laplacian)
-        return values[:count].clip(0), fix_signs(vectors[:, :count])
+        return values[:width], vectors[:, :width]
 
-    subspace = _Subspace(adjacency, trivial, rng.random((n, width)) - 0.5, workers)
-    subspace.damp_above(0.1, _FIRST_DEGREE)
-    factors = None
+    start, adjacency = workers.together(
+        lambda: _start(weights, roots, count, width, rng, workers), normalised
+    )
+    subspace, factors = _Subspace(adjacency, trivial, start, workers), None
+    subspace.damp_above(*_SMOOTHING)
     for _ in range(_MOST_ROUNDS):
         values, residuals = subspace.solve()
         allowed = np.maximum(tolerance * (values[-1] - values[:count]), _ROUNDING)
         if (residuals[:count] <= allowed).all():
-            return values[:count].clip(0), fix_signs(subspace.vectors[:, :count])
+            return values, subspace.vectors
         cutoff = np.clip(values[-1], _ROUNDING, 1.5)
         rates = np.arccosh(1 + 2 * (cutoff - np.append(0, values[:count])).clip(0) / (2 - cutoff))
         needed = np.log(4 * np.maximum(residuals[:count] / allowed, 1)) / rates[1:].clip(_ROUNDING)
@@ -143,3 +227,19 @@ def laplacian_eigenpairs(
         f"The eigen-solver did not converge in {_MOST_ROUNDS} rounds: its largest residual is "
         f"{residuals[:count].max():.1e}. More neighbours make the problem easier."
     )
+
+
+def laplacian_eigenpairs(
+    weights: sp.csr_array, count: int, tolerance: float, rng: np.random.Generator, workers: Workers
+) -> tuple[Array, Array]:
+    """Return the `count` eigenpairs of `I - D^-1/2 W D^-1/2` that follow the trivial one.
+
+    Every row needs an edge. `tolerance` bounds the error of each vector, which has unit length.
+    Raises `ConvergenceError` if it is not reached.
+    """
+    weights = sp.csr_array(
+        (weights.data.astype(float), weights.indices, weights.indptr), weights.shape
+    )
+    width = -(-(count + _LEAST_SPARE) // WIDTH) * WIDTH
+    values, vectors = _lowest(weights, count, width, tolerance, rng, workers)
+    return values[:count].clip(0), fix_signs(vectors[:, :count])

@@ -9,10 +9,11 @@ from unbend.neighbors.approximate import approximate_neighbors
 from unbend.neighbors.cells import CellIndex
 from unbend.neighbors.distinct import drop_repeats, equal_rows, inverse, reorder, row_hashes
 from unbend.neighbors.exact import ExactIndex
-from unbend.neighbors.space import Space
+from unbend.neighbors.space import Space, too_wide
 from unbend.neighbors.tree import TreeIndex, build_tree
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers, start_workers
+from unbend.runtime.warn import warn
 
 Index = ExactIndex | TreeIndex | CellIndex
 
@@ -23,6 +24,10 @@ _LIST_COST = 12  # keeping the lists costs a scan about as much as this many col
 # An exact search is preferred up to this many multiply-adds (some tens of milliseconds), and for
 # so few rows that the approximate one would spend as long on its sample and its cells.
 _EXACT_WORK, _EXACT_ROWS = 1e10, 4096
+
+_UNDERFLOW = 1e-38  # a squared distance below this has lost its digits
+_MOST_UNRESOLVED = 0.25  # the share of rows that may be lost to float32 before the data is refused
+_FEW_MERGED = 15
 
 
 @dataclass(frozen=True)
@@ -97,11 +102,36 @@ def put_self_first(indices: Array) -> Array:
     return indices
 
 
+def _unresolved(data: Distinct) -> str:
+    """Describe the value that is furthest from the centre."""
+    rows, space = data.index.rows[:, : data.space.n_features], data.space
+    place, column = np.unravel_index(np.abs(rows).argmax(), rows.shape)
+    value = float(rows[place, column]) / space.scale + space.centre[column]
+    return too_wide(value, data.firsts[place], int(column))
+
+
+def _check_repeats(X: Array, data: Distinct, workers: Workers) -> None:
+    """Rounding may merge a few near-equal rows, but a whole group must not vanish unremarked."""
+    crowded = np.flatnonzero(np.bincount(data.places)[data.places] > _FEW_MERGED)
+    differing = crowded[~equal_rows(X, crowded, X, data.firsts[data.places[crowded]], workers)]
+    counts = np.bincount(data.places[differing])
+    lost = counts[counts > _FEW_MERGED].sum()
+    if lost > _MOST_UNRESOLVED * len(X):
+        raise ValueError(_unresolved(data))
+    if lost:
+        warn(
+            f"{lost} rows of X differ too little for float32 beside the rest, and count as repeats."
+        )
+
+
 def distinct_rows(X: Array, metric: str, workers: Workers) -> Distinct:
     """Bring the data through the door."""
-    space = Space.of(X, metric)
-    rows, places = drop_repeats(space.rows(X, workers), workers)
-    return Distinct(space, ExactIndex(rows), places)
+    space, rows = Space.fit(X, metric, workers)
+    rows, places = drop_repeats(rows, workers)
+    data = Distinct(space, ExactIndex(rows), places)
+    if len(rows) < len(X) and metric == "euclidean":  # under cosine, unequal rows may be parallel
+        _check_repeats(X, data, workers)
+    return data
 
 
 def search(
@@ -123,4 +153,7 @@ def search(
         found = index.query(rows, k, workers)
     others = np.ascontiguousarray(put_self_first(found[0])[:, 1:])
     lists = Lists(others, np.ascontiguousarray(data.space.lengths(found[1][:, 1:])))
-    return Distinct(data.space, index, inverse(order)[data.places]), lists
+    data = Distinct(data.space, index, inverse(order)[data.places])
+    if k > 1 and np.mean(found[1][:, -1] < _UNDERFLOW) > _MOST_UNRESOLVED:
+        raise ValueError(_unresolved(data))
+    return data, lists

@@ -18,6 +18,7 @@ METRICS = ("euclidean", "cosine")
 _SAMPLE = 255  # rows that set the centre and the scale, neither of which need be precise
 _TYPICAL = 0.75  # the quantile of the rows' extents that is scaled to about 1
 LARGEST = 2.0**50  # in those units; beyond it, sums of squares could overflow float32
+_ROOMY = 2.0**40  # where the widest value is put if it does not fit; new rows may be wider still
 _BLOCK_VALUES = 1 << 19
 
 
@@ -53,6 +54,26 @@ def _coordinates(block: Array, metric: str) -> Array:
     return _directions(block) if metric == "cosine" else block
 
 
+def _extents(X: Array, centre: Array) -> Array:
+    return np.maximum(X.max(axis=0) - centre, centre - X.min(axis=0))
+
+
+def _unit_scale(extent: float) -> float:
+    return float(np.ldexp(1.0, -np.frexp(extent)[1].clip(-950)))
+
+
+def too_wide(value: float, row: int, column: int) -> str:
+    return (
+        f"X spans more orders of magnitude than float32 resolves: it has {value:g} at row {row}, "
+        f"column {column}, while other rows differ by vastly less. If that marks a missing value, "
+        "drop or fill it in. Otherwise take logarithms, or map remote groups separately."
+    )
+
+
+class _TooFarError(ValueError):
+    pass
+
+
 @dataclass(frozen=True)
 class Space:
     """Maps data to rows. A row's result depends on that row alone."""
@@ -62,7 +83,20 @@ class Space:
     scale: float  # a power of two, so that scaling rounds nothing
 
     @classmethod
-    def of(cls, X: Array, metric: str) -> "Space":
+    def fit(cls, X: Array, metric: str, workers: Workers) -> tuple["Space", Array]:
+        """Return the space of `X`, and its rows."""
+        space = cls._of_sample(X, metric)
+        try:
+            return space, space.rows(X, workers)
+        except _TooFarError:  # most rows are nearly equal, or a few are remote: make room for those
+            with np.errstate(over="ignore", invalid="ignore"):
+                widest = 2.0 if metric == "cosine" else _extents(X, space.centre).max()
+            if np.isfinite(widest):
+                space = cls(metric, space.centre, _ROOMY * _unit_scale(widest))
+            return space, space.rows(X, workers)
+
+    @classmethod
+    def _of_sample(cls, X: Array, metric: str) -> "Space":
         """Centre on medians and scale by a quantile, which outliers cannot move."""
         picks = np.linspace(0, len(X) - 1, min(len(X), _SAMPLE)).astype(int)
         sample = np.nan_to_num(_coordinates(X[picks], metric).astype(np.float64))
@@ -70,10 +104,10 @@ class Space:
         with np.errstate(over="ignore", invalid="ignore"):
             extents = np.abs(sample - centre).max(axis=1)
             if not extents.any() and metric == "euclidean":  # the sample met one row only
-                extents = np.maximum(X.max(axis=0) - centre, centre - X.min(axis=0))
+                extents = _extents(X, centre)
         extents = extents[(extents > 0) & np.isfinite(extents)]
         typical = np.quantile(extents, _TYPICAL, method="lower") if len(extents) else 1.0
-        return cls(metric, centre, float(np.ldexp(1.0, -np.frexp(typical)[1].clip(-1000))))
+        return cls(metric, centre, _unit_scale(typical))
 
     @property
     def n_features(self) -> int:
@@ -93,7 +127,7 @@ class Space:
 
         workers.run(task, len(X), max(1, _BLOCK_VALUES // X.shape[1]))
         if unfit:
-            raise ValueError(self._describe_unfit(X[min(unfit)], first_row + min(unfit)))
+            raise self._refusal(X[min(unfit)], first_row + min(unfit))
         if self.metric == "cosine":
             zeros = np.flatnonzero(rows[:, -1] > (0.5 - self.centre[-1]) * self.scale)
             if len(zeros):
@@ -104,18 +138,17 @@ class Space:
                 )
         return rows
 
-    def _describe_unfit(self, values: Array, row: int) -> str:
+    def _refusal(self, values: Array, row: int) -> ValueError:
         values = values.astype(np.float64)
         if not (finite := np.isfinite(values)).all():
             column = int(finite.argmin())
             kind = "NaN" if np.isnan(values[column]) else "infinity"
-            return f"X contains {kind} at row {row}, column {column}. Drop or fill in such values."
+            return ValueError(
+                f"X contains {kind} at row {row}, column {column}. Drop or fill in such values."
+            )
         with np.errstate(over="ignore"):
             column = int(np.abs(values - self.centre[: len(values)]).argmax())
-        return (
-            f"X contains {values[column]:g} at row {row}, column {column}, over {LARGEST:.0e} "
-            "times the spread of the other rows. If it marks a missing value, drop or fill it in."
-        )
+        return _TooFarError(too_wide(values[column], row, column))
 
     def lengths(self, squared: Array) -> Array:
         """Turn squared distances between rows into the metric's distances, times a constant."""

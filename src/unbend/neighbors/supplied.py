@@ -7,17 +7,19 @@ import scipy.sparse as sp
 
 from unbend.neighbors.search import Distinct, Lists
 from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
 from unbend.runtime.warn import warn
 
 _SELF_DISTANCE = 0.05  # of the largest distance in its row; rounding leaves less than this
+_UNIT_SAMPLE = 1000
 
 
 def _from_matrix(matrix: Any) -> tuple[Array, Array]:
     matrix = sp.csr_array(matrix)
-    if matrix.nnz and (matrix.data == 1).all():
+    if matrix.nnz and np.allclose(matrix.copy().max(axis=1).toarray(), 1):
         raise ValueError(
-            "precomputed_knn holds only ones, as a connectivity matrix does. Give distances, for "
-            "example from kneighbors_graph(..., mode='distance')."
+            "The given graph peaks at 1 in every row, as similarities or a connectivity "
+            "matrix do. Give distances, for example from kneighbors_graph(..., mode='distance')."
         )
     counts = np.diff(matrix.indptr)
     stored = np.arange(counts.max()) < counts[:, None]
@@ -33,18 +35,18 @@ def as_arrays(supplied: Any) -> tuple[Array, Array]:
         supplied = supplied.indices, supplied.distances
     if not isinstance(supplied, tuple | list) or len(supplied) not in (2, 3):
         raise ValueError(
-            "precomputed_knn must be (indices, distances), a sparse matrix of distances, or the "
+            "The given graph must be (indices, distances), a sparse matrix of distances, or the "
             "result of unbend.nearest_neighbors."
         )
     indices, distances = np.asarray(supplied[0]), np.array(supplied[1], np.float64)
     if indices.dtype.kind not in "iu":
         raise ValueError(
-            f"precomputed_knn must begin with integer indices, but they are {indices.dtype}. "
+            f"The given graph must begin with integer indices, but they are {indices.dtype}. "
             "scikit-learn's kneighbors returns the distances first: swap the two."
         )
     if indices.ndim != 2 or indices.shape != distances.shape:
         raise ValueError(
-            "precomputed_knn needs two 2-D arrays of one shape, but has indices "
+            "The given graph needs two 2-D arrays of one shape, but has indices "
             f"{indices.shape} and distances {distances.shape}."
         )
     return indices.astype(np.int64), distances
@@ -65,32 +67,48 @@ def _check(indices: Array, distances: Array) -> None:
     for fault, found in faults.items():
         if found.any():
             row, column = np.argwhere(found)[0]
-            raise ValueError(f"precomputed_knn has {fault} at row {row}, column {column}.")
+            raise ValueError(f"The given graph has {fault} at row {row}, column {column}.")
     if listed.all() and (steps := np.diff(distances)).any() and (steps <= 0).all():
         raise ValueError(
-            "precomputed_knn falls along every row, as similarities do. Give distances."
+            "The given graph falls along every row, as similarities do. Give distances."
         )
 
 
-def supplied_lists(supplied: Any, data: Distinct | None, n_others: int) -> Lists:
+def _refill(lists: Lists, crowded: Array, data: Distinct, workers: Workers) -> None:
+    """Search anew for the rows whose supplied lists were mostly repeats of a few rows."""
+    rows, k = data.index.rows, lists.indices.shape[1]
+    indices, squared = data.index.query(rows[crowded], k + 1, workers)
+    # The supplied lengths have a unit of their own, which the other rows reveal.
+    known = np.flatnonzero(np.isfinite(lists.lengths[:, 0]))[:_UNIT_SAMPLE]
+    own = data.space.lengths(((rows[known] - rows[lists.indices[known, 0]]) ** 2).sum(axis=1))
+    theirs = lists.lengths[known, 0].sum(dtype=float)
+    unit = theirs / own.sum(dtype=float) if theirs and own.any() else 1
+    lists.indices[crowded], lists.lengths[crowded] = (
+        indices[:, 1:],
+        unit * data.space.lengths(squared[:, 1:]),
+    )
+
+
+def supplied_lists(supplied: Any, data: Distinct | None, n_others: int, workers: Workers) -> Lists:
     """Return up to `n_others` neighbours for each distinct row, without itself or repeats."""
     indices, distances = as_arrays(supplied)
     everyone = np.arange(len(indices))
     firsts, places = (everyone, everyone) if data is None else (data.firsts, data.places)
     if len(indices) != len(places):
-        raise ValueError(f"precomputed_knn has {len(indices)} rows, but X has {len(places)}.")
+        raise ValueError(f"The given graph has {len(indices)} rows, but X has {len(places)}.")
     _check(indices, distances)
     available = indices.shape[1] - int((indices == everyone[:, None]).any())
     if available < 1:
-        raise ValueError("precomputed_knn lists no neighbours but the rows themselves.")
+        raise ValueError("The given graph lists no neighbours but the rows themselves.")
     if available < min(n_others, len(firsts) - 1):
-        warn(f"precomputed_knn has only {available} neighbours for each row; using those.")
+        warn(f"The given graph has only {available} neighbours for each row; using those.")
 
     def sorted_by(keys: Array, *arrays: Array) -> list[Array]:
         order = np.argsort(keys, axis=1, kind="stable")
         return [np.take_along_axis(array, order, axis=1) for array in arrays]
 
     indices, distances = indices[firsts], distances[firsts].clip(0)
+    listed = ((indices >= 0) & np.isfinite(distances)).sum(axis=1) - (indices.shape[1] - available)
     indices = np.where(indices < 0, -1, places[indices])
     distances[(indices < 0) | (indices == np.arange(len(indices))[:, None])] = np.inf
     indices, distances = sorted_by(indices, indices, distances)
@@ -101,4 +119,10 @@ def supplied_lists(supplied: Any, data: Distinct | None, n_others: int) -> Lists
     lengths = distances / (np.median(positive) if len(positive) else 1)
     lengths = np.where(np.isinf(lengths), np.inf, np.minimum(lengths, 1e30))
     indices = np.where(np.isinf(lengths), -1, indices)
-    return Lists(np.ascontiguousarray(indices, np.int32), np.ascontiguousarray(lengths, np.float32))
+    lists = Lists(
+        np.ascontiguousarray(indices, np.int32), np.ascontiguousarray(lengths, np.float32)
+    )
+    crowded = np.flatnonzero(2 * (indices >= 0).sum(axis=1) < np.minimum(listed, kept))
+    if data is not None and len(data) < len(places) and len(crowded):
+        _refill(lists, crowded, data, workers)
+    return lists

@@ -109,7 +109,8 @@ class Archive:
     def _read(self, file: BinaryIO) -> dict[str, Any]:
         with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
-            if sum(member.file_size for member in members) > os.fstat(file.fileno()).st_size:
+            size = sum(member.file_size for member in members)
+            if any(m.compress_type for m in members) or size > os.fstat(file.fileno()).st_size:
                 raise ValueError("its members are compressed or overlap")
             manifest = archive.read(_MANIFEST)
             entries = json.loads(manifest)
