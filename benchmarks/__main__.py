@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import data, tools
 
-_SUITES = ["fit", "transform", "startup", "methods"]
+_SUITES = ["fit", "transform", "startup", "methods", "exact"]
 
 
 def main() -> None:

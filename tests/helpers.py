@@ -7,7 +7,19 @@ from scipy.stats import mode
 
 import unbend
 
-ESTIMATORS = [unbend.UMAP, unbend.LaplacianEigenmaps, unbend.ManifoldSculpting, unbend.Isomap]
+ESTIMATORS = [
+    unbend.UMAP,
+    unbend.ExactUMAP,
+    unbend.LaplacianEigenmaps,
+    unbend.ManifoldSculpting,
+    unbend.Isomap,
+]
+
+
+def searching(estimator, nn_method, **parameters):
+    """Make an estimator with this neighbour search, unless it has only one."""
+    model = estimator(**parameters)
+    return model.set_params(nn_method=nn_method) if "nn_method" in model.get_params() else model
 
 
 def curved(n, columns, latent=6, noise=0.02, seed=0):

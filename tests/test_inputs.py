@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ESTIMATORS, same_bits, vote
+from helpers import ESTIMATORS, same_bits, searching, vote
 from scipy.spatial import KDTree
 from sklearn.datasets import make_blobs
 
@@ -18,7 +18,7 @@ X, SHEET = s_curve(1000)
 
 @pytest.fixture(params=ESTIMATORS)
 def make(request, nn_method):
-    return functools.partial(request.param, nn_method=nn_method)
+    return functools.partial(searching, request.param, nn_method)
 
 
 def trust(embedding):
@@ -37,7 +37,7 @@ def test_fewer_rows_than_neighbours(make, n):
 
 def test_equal_rows_are_one_point(make):
     with pytest.warns(UserWarning, match="All 100 rows of X are equal"):
-        assert not make().fit_transform(np.full((100, 4), 7.0)).any()
+        assert not np.ptp(make().fit_transform(np.full((100, 4), 7.0)), axis=0).any()
 
 
 def test_a_much_repeated_row_has_one_position(make):
@@ -140,7 +140,7 @@ def test_the_container_and_the_dtype_do_not_matter(make, metric, digits, tmp_pat
     plain = digits[0][:200]
     np.save(tmp_path / "X.npy", plain)
     expected = make(metric=metric).fit_transform(plain)
-    assert expected.dtype == (np.float32 if make.func is unbend.UMAP else np.float64)
+    assert expected.dtype == (np.float32 if make.args[0] is unbend.UMAP else np.float64)
     for same in (
         *(plain.astype(dtype) for dtype in (np.uint8, np.int64, np.float16, np.float32, ">f4")),
         np.asfortranarray(plain),

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from unbend.runtime.lanes import depth_of
-from unbend.runtime.lanes_math import exp2, rough_power
+from unbend.runtime.lanes_math import exp, exp2, log, rough_power
 from unbend.runtime.lanes_memory import gather, load, padded_columns, scatter, store
 
 ONE = depth_of(1)
@@ -40,6 +40,20 @@ def test_gather_transposes_and_scatter_undoes_it(depth):
     np.testing.assert_array_equal(stacked, points[rows, :depth].T)
     np.testing.assert_array_equal(back[rows, :depth], points[rows, :depth])
     assert np.count_nonzero(back) == 16 * depth
+
+
+def test_exp_and_log_reach_double_precision():
+    @numba.njit
+    def apply(x, exponentials, logs):
+        for first in range(0, len(x), 16):
+            store(exponentials, first, exp(0 - load(x, first, ONE)))
+            store(logs, first, log(load(x, first, ONE)))
+
+    x = np.geomspace(1e-6, 80, 16_000)
+    exponentials, logs = np.empty_like(x), np.empty_like(x)
+    apply(x, exponentials, logs)
+    np.testing.assert_allclose(exponentials, np.exp(-x), rtol=1e-11)
+    np.testing.assert_allclose(logs, np.log(x), rtol=0, atol=1e-12)
 
 
 def test_bounds_checking_covers_vector_loads():

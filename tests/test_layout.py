@@ -36,7 +36,8 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, workers):
     graph = Fuzzy().graph(lists, workers)
     tiles, Y = tile(graph, workers), curved(n, n_components, seed=3) * 4
     one = np.ones(1, np.float32)
-    every_row_repels = Schedule(np.arange(n + 1), one, one / 16, np.zeros(1, np.uint64), 1)
+    stretches = np.column_stack([np.arange(n), np.ones((n, 2), int)])
+    every_row_repels = Schedule(stretches, one, one / 16, np.ones(1, int), 1)
     adam = Adam(np.zeros((5, n_components, 16), np.float32), np.zeros((5, 16), np.float32))
     at = Positions.of(Y)
     state = Curve.of(a, b, 1), every_row_repels, adam, (0, 1), at.depth

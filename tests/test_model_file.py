@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ESTIMATORS, curved, run_python, same_bits
+from helpers import ESTIMATORS, curved, run_python, same_bits, searching
 from sklearn.exceptions import NotFittedError
 
 import unbend
@@ -22,7 +22,7 @@ PATHS = {"kd_tree": 3, "brute_force": 12, "approximate": 140}
 def saved(folder, estimator=unbend.UMAP, method="approximate"):
     X = curved(500, PATHS[method], latent=3)
     X[1] = X[0]
-    model = estimator(nn_method=method).fit(X[:400])
+    model = searching(estimator, method).fit(X[:400])
     model.save(folder / "model.unbend")
     return model, X, folder / "model.unbend"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ESTIMATORS, curved, run_python, same_bits
+from helpers import ESTIMATORS, curved, run_python, same_bits, searching
 from threadpoolctl import threadpool_info
 
 import unbend
@@ -26,7 +26,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or signals")
 )
 def test_a_seed_gives_the_same_bits_on_any_number_of_threads(estimator, method, columns):
     X = curved(9000, columns, latent=10, noise=0.1)
-    first, *others = (estimator(nn_method=method, n_jobs=n).fit_transform(X) for n in (1, 2, 7))
+    first, *others = (searching(estimator, method, n_jobs=n).fit_transform(X) for n in (1, 2, 7))
     assert all(same_bits(first, other) for other in others)
 
 

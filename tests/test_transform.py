@@ -2,7 +2,7 @@ import functools
 
 import numpy as np
 import pytest
-from helpers import ESTIMATORS, curved, same_bits
+from helpers import ESTIMATORS, curved, same_bits, searching
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
@@ -25,7 +25,7 @@ PATHS = [
 def fitted(estimator, method, columns, metric):
     X = curved(2600, columns)
     X[-50:] *= 30
-    model = estimator(nn_method=method, metric=metric).fit(X[:1500])
+    model = searching(estimator, method, metric=metric).fit(X[:1500])
     return model, X, model.transform(X), model.novelty(X)
 
 

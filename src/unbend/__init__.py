@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unbend import datasets, quality
     from unbend.estimators.eigenmaps import LaplacianEigenmaps
+    from unbend.estimators.exact_umap import ExactUMAP
     from unbend.estimators.functions import Neighbors, landmark_start, nearest_neighbors
     from unbend.estimators.isomap import Isomap
     from unbend.estimators.load import load
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 __all__ = [
     "UMAP",
     "ConvergenceError",
+    "ExactUMAP",
     "Isomap",
     "LaplacianEigenmaps",
     "ManifoldSculpting",
@@ -37,6 +39,7 @@ _HOMES = {
     "LaplacianEigenmaps": "estimators.eigenmaps",
     "ManifoldSculpting": "estimators.sculpting",
     "ConvergenceError": "linalg.eigen",
+    "ExactUMAP": "estimators.exact_umap",
     "load": "estimators.load",
     "ModelFileError": "runtime.archive",
     "Neighbors": "estimators.functions",

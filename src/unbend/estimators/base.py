@@ -12,21 +12,19 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 import unbend
-from unbend.estimators.inputs import (
-    MOST_COMPONENTS,
-    as_matrix,
-    find_lists,
-    is_supplied,
-)
+from unbend.engines.choose import start_engine
+from unbend.engines.cpu import Engine
+from unbend.estimators.inputs import MOST_COMPONENTS, as_matrix, is_supplied, warn_if_few
 from unbend.estimators.stored import parameter_entries, parameters_from
 from unbend.neighbors.novelty import novelty, novelty_unit
 from unbend.neighbors.search import Distinct, Lists, distinct_rows
 from unbend.neighbors.stored import distinct_from, entries_of
+from unbend.neighbors.supplied import supplied_lists
 from unbend.runtime.archive import Archive, write_archive
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import generator
 from unbend.runtime.progress import Progress
-from unbend.runtime.threads import Workers, start_workers
+from unbend.runtime.threads import Workers
 
 _BATCH_VALUES = 1 << 25  # new rows are taken this many values at a time, to bound the memory
 # A new row is drawn towards its nearest training row once that is this many times nearer than the
@@ -41,8 +39,12 @@ class Job:
     data: Distinct
     lists: Lists
     rng: np.random.Generator
-    workers: Workers
+    engine: Engine
     progress: Progress
+
+    @property
+    def workers(self) -> Workers:
+        return self.engine.workers
 
 
 class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
@@ -60,13 +62,16 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     n_jobs: int | None
     verbose: bool
     n_connected_components_: int
+    # Parameters of only some estimators.
+    device = "cpu"
+    precomputed_knn: Any = None
 
     @abstractmethod
     def _embed(self, job: Job) -> Array:
         """Return the positions of the distinct rows, and set the method's attributes."""
 
     @abstractmethod
-    def _place(self, queries: Array, lists: Lists, workers: Workers) -> Array:
+    def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
         """Return the positions of new rows, each from its own list alone."""
 
     @abstractmethod
@@ -113,19 +118,27 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         self._validate_params()
         rng, progress = generator(self.random_state), Progress(self.verbose)
         n_others = int(self.n_neighbors) - self._counts_self
-        supplied = getattr(self, "precomputed_knn", None)
-        with self._all_or_nothing(), start_workers(self.n_jobs) as workers:
+        with self._all_or_nothing(), start_engine(self.device, self.n_jobs) as engine:
             with progress.stage("input"):
                 X = as_matrix(X, self)
                 self._check_against(X)
-                data = distinct_rows(X, self.metric, workers)
+                data = distinct_rows(X, self.metric, engine.workers)
+                warn_if_few(data, n_others)
             with progress.stage("neighbors"):
-                data, lists = find_lists(data, n_others, self.nn_method, supplied, rng, workers)
-                unit = novelty_unit(data, None if is_supplied(supplied) else lists, workers)
-            points = embed(Job(data, lists, rng, workers, progress))
+                data, lists = self._neighbors(X, data, n_others, rng, engine)
+                searched = None if is_supplied(self.precomputed_knn) else lists
+                unit = novelty_unit(data, searched, engine.query)
+            points = embed(Job(data, lists, rng, engine, progress))
             self._keep(data, points, max(1, lists.indices.shape[1]), unit)
             self.stage_seconds_ = progress.seconds
         return self
+
+    def _neighbors(
+        self, X: Array, data: Distinct, n_others: int, rng: np.random.Generator, engine: Engine
+    ) -> tuple[Distinct, Lists]:
+        if is_supplied(self.precomputed_knn):
+            return data, supplied_lists(self.precomputed_knn, data, n_others, engine.workers)
+        return engine.search(data, n_others, self.nn_method, rng)
 
     def _keep(self, data: Distinct, points: Array, n_others: int, unit: float) -> None:
         self._data, self._points, self._n_others, self._novelty_unit = data, points, n_others, unit
@@ -163,24 +176,25 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         float64 array of shape (n_rows,)
         """
         return self._by_batch(
-            X, lambda rows, workers: novelty(self._data, self._novelty_unit, rows, workers)
+            X, lambda rows, engine: novelty(self._data, self._novelty_unit, rows, engine.query)
         )
 
-    def _by_batch(self, X: Any, work: Callable[[Array, Workers], Array]) -> Array:
+    def _by_batch(self, X: Any, work: Callable[[Array, Engine], Array]) -> Array:
         check_is_fitted(self)
         X, space = as_matrix(X, self, reset=False), self._data.space
         size = max(1, _BATCH_VALUES // (X.shape[1] + 16 * self._n_others))
-        with start_workers(self.n_jobs) as workers:
-            batches = (space.rows(X[lo : lo + size], workers, lo) for lo in range(0, len(X), size))
-            return np.concatenate([work(rows, workers) for rows in batches])
+        with start_engine(self.device, self.n_jobs) as engine:
+            starts = range(0, len(X), size)
+            batches = (space.rows(X[lo : lo + size], engine.workers, lo) for lo in starts)
+            return np.concatenate([work(rows, engine) for rows in batches])
 
-    def _positions(self, rows: Array, workers: Workers) -> Array:
-        data, known = self._data, self._data.find(rows, workers)
+    def _positions(self, rows: Array, engine: Engine) -> Array:
+        data, known = self._data, self._data.find(rows, engine.workers)
         positions = self._points[known]
         if len(new := np.flatnonzero(known < 0)):
             queries = rows if len(new) == len(rows) else rows[new]
-            indices, squared = data.index.query(queries, self._n_others, workers)
-            placed = self._place(queries, Lists(indices, data.space.lengths(squared)), workers)
+            indices, squared = engine.query(data.index, queries, self._n_others)
+            placed = self._place(queries, Lists(indices, data.space.lengths(squared)), engine)
             nearest, first = self._points[indices[:, 0]], _MUCH_NEARER**2 * squared[:, :1]
             second = np.maximum(squared[:, 1:2] if self._n_others > 1 else 0, first)
             share = np.divide(first, second, out=np.zeros_like(first), where=second > 0)

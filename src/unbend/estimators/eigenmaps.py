@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from unbend.engines.cpu import Engine
 from unbend.estimators.base import Embedder, Job
 from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, at_least
 from unbend.estimators.stored import graph_entries, graph_from
@@ -13,7 +14,6 @@ from unbend.layout.eigenmap import Eigenmap, eigenmap
 from unbend.neighbors.search import Lists
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
-from unbend.runtime.threads import Workers
 
 
 class LaplacianEigenmaps(Embedder):
@@ -113,7 +113,7 @@ class LaplacianEigenmaps(Embedder):
         self.n_connected_components_ = len(self._map.centres)
         self.eigenvalues_ = self._map.eigenvalues[np.bincount(self._map.pieces).argmax()].copy()
 
-    def _place(self, queries: Array, lists: Lists, workers: Workers) -> Array:
+    def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
         own = sigmas_of(lists.lengths, self._bandwidth_neighbor)
         return self._map.extend(lists.indices, lists.lengths, own, self._sigmas)
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils._param_validation import validate_params
 
-from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_matrix, at_least, find_lists
+from unbend.engines.choose import start_engine
+from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_matrix, at_least, warn_if_few
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import tile
 from unbend.neighbors.search import Distinct, distinct_rows, put_self_first, search
@@ -34,6 +35,7 @@ class Neighbors:
     indices: Array
     distances: Array
     _data: Distinct = field(repr=False)
+    _device: str = field(repr=False)
     _columns: list[Any] = field(repr=False)  # their names, if the data was a frame
 
     def query(self, X: Any, n_neighbors: int | None = None, n_jobs: int | None = -1) -> "Neighbors":
@@ -63,11 +65,11 @@ class Neighbors:
         if not isinstance(k, int | np.integer) or not 1 <= k <= len(data.places):
             raise ValueError(f"n_neighbors must be from 1 to {len(data.places)}, but is {k}.")
         k = int(k)
-        with start_workers(n_jobs) as workers:
-            queries = data.space.rows(X, workers)
-            indices, squared = data.index.query(queries, min(k, len(data)), workers)
+        with start_engine(self._device, n_jobs) as engine:
+            queries = data.space.rows(X, engine.workers)
+            indices, squared = engine.query(data.index, queries, min(k, len(data)))
         indices, lengths = data.with_repeats(indices, data.space.lengths(squared), k)
-        return Neighbors(indices, data.space.distances(lengths), data, self._columns)
+        return Neighbors(indices, data.space.distances(lengths), data, self._device, self._columns)
 
 
 @validate_params(
@@ -79,6 +81,7 @@ def nearest_neighbors(
     *,
     metric: str = "euclidean",
     nn_method: str = "auto",
+    device: str = "cpu",
     random_state: Any = 0,
     n_jobs: int | None = -1,
 ) -> Neighbors:
@@ -93,6 +96,8 @@ def nearest_neighbors(
     nn_method : {"auto", "exact", "kd_tree", "brute_force", "approximate"}, default="auto"
         "auto" searches exactly where that is cheap. "approximate" works until a sample shows that
         it has found at least 95% of the true neighbours.
+    device : str, default="cpu"
+        As in `UMAP`. On any other device the search is by brute force.
     random_state : int, RandomState, Generator or None, default=0
         Seeds the approximate search.
     n_jobs : int, default=-1
@@ -116,14 +121,14 @@ def nearest_neighbors(
     k = min(n_neighbors, len(X))
     if k < n_neighbors:
         warn(f"n_neighbors is {n_neighbors}, but X has {k} row(s); using {k}.")
-    with start_workers(n_jobs) as workers:
-        data = distinct_rows(X, metric, workers)
-        data, lists = search(data, k - 1, nn_method, generator(random_state), workers)
+    with start_engine(device, n_jobs) as engine:
+        data = distinct_rows(X, metric, engine.workers)
+        data, lists = engine.search(data, k - 1, nn_method, generator(random_state))
     everyone = np.arange(len(lists.indices), dtype=np.int32)
     indices = np.column_stack([everyone, lists.indices])
     indices, lengths = data.with_repeats(indices, np.pad(lists.lengths, ((0, 0), (1, 0))), k)
     indices = put_self_first(indices[data.places])
-    return Neighbors(indices, data.space.distances(lengths[data.places]), data, columns)
+    return Neighbors(indices, data.space.distances(lengths[data.places]), data, device, columns)
 
 
 @validate_params(
@@ -184,7 +189,11 @@ def landmark_start(
             rows, places = None, np.arange(len(lists.indices))
         else:
             data = distinct_rows(as_matrix(X), metric, workers)
-            data, lists = find_lists(data, n_neighbors - 1, nn_method, graph, rng, workers)
+            warn_if_few(data, n_neighbors - 1)
+            if graph is None:
+                data, lists = search(data, n_neighbors - 1, nn_method, rng, workers)
+            else:
+                lists = supplied_lists(graph, data, n_neighbors - 1, workers)
             rows, places = data.index.rows, data.places
         edges = Fuzzy().graph(lists, workers)
         tiles = tile(edges, workers)

@@ -8,11 +8,9 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_array, validate_data
 
-from unbend.neighbors.search import NN_METHODS, Distinct, Lists, search
+from unbend.neighbors.search import NN_METHODS, Distinct
 from unbend.neighbors.space import METRICS
-from unbend.neighbors.supplied import supplied_lists
 from unbend.runtime.jit import Array
-from unbend.runtime.threads import Workers
 from unbend.runtime.warn import warn
 
 LARGEST_COORDINATE = 1e30  # of a map, well inside float32
@@ -89,20 +87,8 @@ def is_supplied(knn: Any) -> bool:
     return not (knn is None or (isinstance(knn, tuple | list) and all(x is None for x in knn)))
 
 
-def find_lists(
-    data: Distinct,
-    n_others: int,
-    nn_method: str,
-    supplied: Any,
-    rng: np.random.Generator,
-    workers: Workers,
-) -> tuple[Distinct, Lists]:
-    """Search for the neighbours or take the supplied ones, and warn if there are too few rows."""
-    n_rows, n_distinct = len(data.places), len(data)
-    if n_distinct == 1 < n_rows:
-        warn(f"All {n_rows} rows of X are equal, so the map is a single point.")
-    elif n_distinct <= n_others:
-        warn(f"X has only {n_distinct} distinct row(s), so n_neighbors is lowered to fit.")
-    if not is_supplied(supplied):
-        return search(data, n_others, nn_method, rng, workers)
-    return data, supplied_lists(supplied, data, n_others, workers)
+def warn_if_few(data: Distinct, n_others: int) -> None:
+    if len(data) == 1 < len(data.places):
+        warn(f"All {len(data.places)} rows of X are equal, so the map is a single point.")
+    elif len(data) <= n_others:
+        warn(f"X has only {len(data)} distinct row(s), so n_neighbors is lowered to fit.")

@@ -4,13 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from unbend.engines.cpu import Engine
 from unbend.estimators.base import Embedder, Job
 from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, at_least
 from unbend.graph.edges import length_graph, longest_edge
 from unbend.neighbors.search import Lists
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
-from unbend.runtime.threads import Workers
 from unbend.start.isomap import N_LANDMARKS, Triangulation, isomap
 
 
@@ -86,10 +86,10 @@ class Isomap(Embedder):
         self.n_connected_components_ = len(self._triangulation.offsets)
         return job.data.space.distances(points)
 
-    def _place(self, queries: Array, lists: Lists, workers: Workers) -> Array:
+    def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
         lengths = np.minimum(lists.lengths, np.float32(self._longest))
         return self._data.space.distances(
-            self._triangulation.place(lists.indices, lengths, workers)
+            self._triangulation.place(lists.indices, lengths, engine.workers)
         )
 
     def _entries(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from unbend.engines.cpu import Engine
 from unbend.estimators.base import Embedder, Job
 from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, as_map, at_least
 from unbend.graph.edges import Graph, length_graph, longest_edge
@@ -17,7 +18,6 @@ from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import new_key
 from unbend.runtime.progress import no_progress
-from unbend.runtime.threads import Workers
 from unbend.start.components import arrangement
 from unbend.start.isomap import N_LANDMARKS, isomap
 from unbend.start.pca import pca_positions
@@ -172,8 +172,10 @@ class ManifoldSculpting(Embedder):
         whole *= mean_length(lists, longest) / (mean_edge(whole, lists.indices) or 1)
         return lists, whole, whole[:, : self.n_components]
 
-    def _place(self, queries: Array, lists: Lists, workers: Workers) -> Array:
-        points = self._sculpture.place(queries, _straight(lists, self._data.space.metric), workers)
+    def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
+        points = self._sculpture.place(
+            queries, _straight(lists, self._data.space.metric), engine.workers
+        )
         return points * (self._sculpture.unit / self._data.space.scale)
 
     def _entries(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """UMAP's fuzzy graph (McInnes, Healy and Melville 2018)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,58 +8,75 @@ import numpy as np
 from unbend.graph.edges import Graph, returned_weights, undirected
 from unbend.neighbors.search import Lists
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import WIDTH, depth_of, full, if_less, sqrt
+from unbend.runtime.lanes import WIDTH, Lanes, depth_of, full
 from unbend.runtime.lanes_math import exp2
 from unbend.runtime.lanes_memory import aligned, load, store
+from unbend.runtime.ops import if_less, sqrt
 from unbend.runtime.threads import Workers, block_rows
 
 # Sigma is bisected in units of the row's mean distance, so the data's scale cannot matter and,
 # unlike with Newton's method, neither can ties. The lower end is the method's own floor.
-_LEAST_SIGMA, _MOST_SIGMA = 1e-3, 1e6
-_BISECTIONS = 22  # of that range in logarithms: a relative 5e-6
+LEAST_SIGMA, MOST_SIGMA = 1e-3, 1e6
+BISECTIONS = 22  # of that range in logarithms: a relative 5e-6
 _NEGLIGIBLE = 1e-30  # a weight below this is no edge
-_LOG2_E = np.log2(np.e)
+_LOG2_E = float(np.log2(np.e))
 _ONE = depth_of(1)
 
 
-@inline
-def _fill_gaps(lengths: Array, connectivity: float, gaps: Array, lane: int) -> None:
+@kernel
+def _measure_gaps(lo: int, hi: int, all_lengths: Array, connectivity: float, gaps: Array) -> None:
     """Write how far each neighbour lies beyond rho, in units of the row's mean distance."""
-    zeros, count, total = 0, 0, 0.0
-    while count < len(lengths) and lengths[count] < np.inf:
-        zeros += lengths[count] == 0
-        total += lengths[count]
-        count += 1
-    whole = int(min(connectivity, count - zeros))
-    rho = np.float64(lengths[zeros + whole - 1]) if whole else 0.0
-    if zeros + whole < count:
-        rho += (connectivity - whole) * (lengths[zeros + whole] - rho)
-    per_mean = (count + 1) / total if total else 1.0  # the row itself counts in the mean
-    for slot in range(len(lengths)):
-        gaps[slot, lane] = max(lengths[slot] - rho, 0.0) * per_mean
+    for row in range(lo, hi):
+        lengths, zeros, count, total = all_lengths[row], 0, 0, 0.0
+        while count < len(lengths) and lengths[count] < np.inf:
+            zeros += lengths[count] == 0
+            total += lengths[count]
+            count += 1
+        whole = int(min(connectivity, count - zeros))
+        rho = np.float64(lengths[zeros + whole - 1]) if whole else 0.0
+        if zeros + whole < count:
+            rho += (connectivity - whole) * (lengths[zeros + whole] - rho)
+        per_mean = (count + 1) / total if total else 1.0  # the row itself counts in the mean
+        for slot in range(len(lengths)):
+            gaps[row // WIDTH, slot, row % WIDTH] = max(lengths[slot] - rho, 0.0) * per_mean
+
+
+@inline
+def membership(gap: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    """The weight of a gap, with sigma midway between its bounds."""
+    weight = exp2(gap * (-_LOG2_E / sqrt(low * high)))
+    return if_less(weight, _NEGLIGIBLE, 0.0, weight)
+
+
+@inline
+def bisect(total: Lanes, target: float, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
+    """Narrow sigma's bounds, given the sum of the weights midway between them."""
+    sigma = sqrt(low * high)
+    return if_less(total, target, sigma, low), if_less(total, target, high, sigma)
 
 
 @kernel
-def _memberships(
-    lo: int, hi: int, lengths: Array, connectivity: float, target: float, out: Array, gaps: Array
-) -> None:
-    for first in range(lo, hi, WIDTH):
-        lanes = min(WIDTH, hi - first)
-        for lane in range(lanes):
-            _fill_gaps(lengths[first + lane], connectivity, gaps, lane)
-        low, high = full(np.float32(_LEAST_SIGMA), _ONE), full(np.float32(_MOST_SIGMA), _ONE)
-        for _ in range(_BISECTIONS):
-            sigma = sqrt(low * high)
-            rate, total = -_LOG2_E / sigma, full(np.float32(0), _ONE)
-            for slot in range(len(gaps)):
-                total += exp2(load(gaps, slot, _ONE) * rate)
-            low, high = if_less(total, target, sigma, low), if_less(total, target, high, sigma)
-        rate = -_LOG2_E / sqrt(low * high)
-        for slot in range(len(gaps)):
-            weights = exp2(load(gaps, slot, _ONE) * rate)
-            store(gaps, slot, if_less(weights, _NEGLIGIBLE, 0, weights))
-            for lane in range(lanes):
-                out[first + lane, slot] = gaps[slot, lane]
+def _weigh(lo: int, hi: int, gaps: Array, target: float) -> None:
+    for tile in range(lo, hi):
+        low, high = full(np.float32(LEAST_SIGMA), _ONE), full(np.float32(MOST_SIGMA), _ONE)
+        for _ in range(BISECTIONS):
+            total = full(np.float32(0), _ONE)
+            for slot in range(gaps.shape[1]):
+                total += membership(load(gaps, (tile, slot), _ONE), low, high)
+            low, high = bisect(total, target, low, high)
+        for slot in range(gaps.shape[1]):
+            store(gaps, (tile, slot), membership(load(gaps, (tile, slot), _ONE), low, high))
+
+
+def weigh(gaps: Array, target: float, workers: Workers) -> Array:
+    """Turn gaps of shape (tiles, neighbours, 16) into weights that sum to `target`, in place."""
+    workers.run(
+        _weigh, len(gaps), block_rows(16 * BISECTIONS * gaps.shape[1]) // WIDTH, gaps, target
+    )
+    return gaps
+
+
+Weigh = Callable[[Array, float, Workers], Array]
 
 
 @dataclass(frozen=True)
@@ -67,21 +85,18 @@ class Fuzzy:
     bandwidth: float = 1.0
     set_op_mix_ratio: float = 1.0
 
-    def directed(self, lengths: Array, workers: Workers) -> Array:
+    def directed(self, lengths: Array, workers: Workers, weigh: Weigh = weigh) -> Array:
         """Weigh each row's neighbours, from that row's distances alone."""
         n, others = lengths.shape
-        weights = np.empty_like(lengths)
-        settings = float(self.local_connectivity), float(np.log2(others + 1) * self.bandwidth)
+        gaps = aligned((-(-n // WIDTH), others, WIDTH), np.float32)
+        connectivity = float(self.local_connectivity)
+        workers.run(_measure_gaps, n, block_rows(16 * others), lengths, connectivity, gaps)
+        weights = weigh(gaps, float(np.log2(others + 1) * self.bandwidth), workers)
+        return np.ascontiguousarray(weights.swapaxes(1, 2)).reshape(len(gaps) * WIDTH, others)[:n]
 
-        def task(lo: int, hi: int) -> None:
-            _memberships(lo, hi, lengths, *settings, weights, aligned((others, WIDTH), np.float32))
-
-        workers.run(task, n, block_rows(16 * _BISECTIONS * others))
-        return weights
-
-    def graph(self, lists: Lists, workers: Workers) -> Graph:
+    def graph(self, lists: Lists, workers: Workers, weigh: Weigh = weigh) -> Graph:
         """Mix the fuzzy union and the fuzzy intersection of the two directions of each edge."""
-        weights = self.directed(lists.lengths, workers)
+        weights = self.directed(lists.lengths, workers, weigh)
         returned = returned_weights(lists.indices, weights, workers)
         mutual, mix = returned >= 0, np.float32(self.set_op_mix_ratio)
 

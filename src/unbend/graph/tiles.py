@@ -7,8 +7,9 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.runtime.jit import Array, kernel
-from unbend.runtime.lanes import WIDTH, Depth, depth_of, full, multiply_add
+from unbend.runtime.lanes import WIDTH, Depth, depth_of, full
 from unbend.runtime.lanes_memory import aligned, gather, load, padded_columns, scatter
+from unbend.runtime.ops import multiply_add
 from unbend.runtime.threads import Workers
 
 # Rows are sorted by degree within runs of this length: long enough that a tile's rows have about
@@ -96,9 +97,9 @@ class Positions:
         return self.now[:-1, : len(self.depth)].copy()
 
 
-def padded(points: Array) -> Array:
+def padded(points: Array, dtype: type = np.float32) -> Array:
     """Copy points, with spare columns for `gather` and a spare row for spare lanes."""
-    copy = aligned((len(points) + 1, padded_columns(points.shape[1])), np.float32)
+    copy = aligned((len(points) + 1, padded_columns(points.shape[1])), dtype)
     copy[:-1, : points.shape[1]] = points
     return copy
 

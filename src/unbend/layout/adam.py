@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbend.graph.tiles import Positions, Tiles
-from unbend.layout.curve import Curve
+from unbend.layout.curve import AnyCurve
 from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, Adam, Schedule, move_tiles
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import mix
@@ -34,7 +34,7 @@ def default_epochs(n: int) -> int:
 class Settings:
     """What both optimisers need to know."""
 
-    curve: Curve
+    curve: AnyCurve
     n_epochs: int
     learning_rate: float
     repulsion_strength: float
@@ -43,7 +43,7 @@ class Settings:
 
 
 @functools.lru_cache(maxsize=16)
-def _schedule(settings: Settings, n_reference: int, key: np.uint64, tile_stride: int) -> Schedule:
+def schedule_of(settings: Settings, n_reference: int, key: np.uint64, tile_stride: int) -> Schedule:
     n_epochs, done = settings.n_epochs, np.arange(1, settings.n_epochs + 1)
     count = max(1, min(_NEGATIVES_PER_RATE * settings.negative_sample_rate, n_reference))
     strength = settings.repulsion_strength * settings.negative_sample_rate / count
@@ -53,14 +53,11 @@ def _schedule(settings: Settings, n_reference: int, key: np.uint64, tile_stride:
     rates = first_step * settings.learning_rate * settings.curve.spread
     rates = rates * (1 - (done - 1) / max(n_epochs, 1)) ** 2
     rates = rates * np.sqrt(1 - SIZE_MEMORY**done) / (1 - MOMENTUM**done)  # Adam's bias correction
-    stretches = np.arange(count + 1) * n_reference // count
-    return Schedule(
-        stretches,
-        rates.astype(np.float32),
-        strengths.astype(np.float32),
-        mix(key, done),
-        tile_stride,
-    )
+    bounds = np.arange(count + 1) * n_reference // count
+    keys = (mix(key, np.arange(count + n_epochs)) >> np.uint64(33)).astype(np.int64) | 1
+    stretches = np.column_stack([bounds[:-1], np.diff(bounds), keys[:count]])
+    rates, strengths = rates.astype(np.float32), strengths.astype(np.float32)
+    return Schedule(stretches, rates, strengths, keys[count:], tile_stride)
 
 
 def _at_rest(tiles: Tiles, n_components: int) -> Adam:
@@ -78,7 +75,11 @@ def optimize(
 ) -> Array:
     """Move all points together, each epoch by the positions of the one before."""
     positions, n_tiles = Positions.of(start), len(tiles.rows)
-    state = settings.curve, _schedule(settings, len(start), key, 1), _at_rest(tiles, start.shape[1])
+    state = (
+        settings.curve,
+        schedule_of(settings, len(start), key, 1),
+        _at_rest(tiles, start.shape[1]),
+    )
     block = int(np.clip(-(-n_tiles // (4 * workers.count)), *_BLOCK_TILES))
     for epoch in range(settings.n_epochs):
         arrays = tiles, positions.now, positions.next, positions.now
@@ -99,7 +100,7 @@ def settle(
     workers: Workers,
 ) -> Array:
     """Move each point alone among the fixed, padded `reference`."""
-    positions, schedule = Positions.of(start), _schedule(settings, len(reference) - 1, key, 0)
+    positions, schedule = Positions.of(start), schedule_of(settings, len(reference) - 1, key, 0)
     arrays = tiles, positions.now, positions.now, reference
     state = settings.curve, schedule, _at_rest(tiles, start.shape[1])
     pairs = settings.n_epochs * (tiles.starts[1] + len(schedule.stretches))

@@ -11,20 +11,10 @@ import numpy as np
 from unbend.layout.relations import Relations, Sides
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.keys import below, mix
-from unbend.runtime.lanes import (
-    WIDTH,
-    Depth,
-    Lanes,
-    depth_of,
-    dot,
-    full,
-    maximum,
-    multiply_add,
-    sqrt,
-    total,
-)
+from unbend.runtime.lanes import WIDTH, Depth, Lanes, depth_of, full, total
 from unbend.runtime.lanes_math import arccos
 from unbend.runtime.lanes_memory import aligned, broadcast_row, gather, load, store
+from unbend.runtime.ops import dot, maximum, multiply_add, sqrt
 
 _UNVISITED = 0.16  # the weight of a neighbour that this pass has not moved yet
 _MOST_SWEEPS = 30

@@ -1,6 +1,7 @@
-"""UMAP's similarity curve `1 / (1 + a d**(2b))`, and the forces that follow from it.
+"""The two similarity curves, and the forces that follow from them.
 
-The forces are plain arithmetic, so they serve scalars and `Lanes` alike.
+Each formula is written once, for scalars, `Lanes` and tensors. An offset points from the other row
+to the moving one for a push, and the other way for a pull.
 """
 
 import functools
@@ -9,7 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import curve_fit
 
-from unbend.runtime.jit import inline
+from unbend.runtime.jit import compile_methods, inline
+from unbend.runtime.lanes import Lanes
+from unbend.runtime.lanes_math import exp, log, rough_power
+from unbend.runtime.ops import dot, if_less, maximum, minimum, sqrt
 
 # The method's own constants, for a curve of unit spread.
 _SOFTENING = 1e-3  # added to a squared distance, so that repulsion stays finite
@@ -27,6 +31,8 @@ def fit_ab(min_dist: float, spread: float) -> tuple[float, float]:
 
 
 class Curve(NamedTuple):
+    """UMAP's smooth curve, `1 / (1 + a * d**(2 * b))`."""
+
     a: np.float32
     b: np.float32
     spread: np.float32
@@ -40,6 +46,15 @@ class Curve(NamedTuple):
         guards = _TOUCHING * spread**2, _SOFTENING * spread**2, _FORCE_LIMIT / spread
         return cls(*(np.float32(value) for value in (a, b, spread, *guards)))
 
+    def pull(self, offset: Lanes) -> Lanes:
+        squared = dot(offset, offset) + self.touching
+        return offset * attraction(self, squared, rough_power(squared, self.b))
+
+    def push(self, offset: Lanes) -> Lanes:
+        squared = dot(offset, offset) + self.softening
+        force = offset * repulsion(self, squared, rough_power(squared, self.b))
+        return minimum(maximum(force, -self.limit), self.limit)
+
 
 @inline
 def attraction(curve: Curve, squared: Any, powered: Any) -> Any:
@@ -52,3 +67,44 @@ def attraction(curve: Curve, squared: Any, powered: Any) -> Any:
 def repulsion(curve: Curve, squared: Any, powered: Any) -> Any:
     """The push of a sampled pair per unit of offset."""
     return (curve.b + curve.b) / (squared + squared * curve.a * powered)
+
+
+# The repulsion `-log(1 - f)` is infinite at `min_dist` and has no slope inside it. Below this gap
+# it therefore continues along its tangent.
+LEAST_GAP = 0.01
+
+
+class ExactCurve(NamedTuple):
+    """The unsmoothed curve, `f = exp(-max(0, d - min_dist))`."""
+
+    min_dist: float
+    spread: float = 1.0
+
+    def pull(self, offset: Lanes) -> Lanes:
+        return edge_terms(self, offset)[1]
+
+    def push(self, offset: Lanes) -> Lanes:
+        return pair_terms(self, offset)[1]
+
+
+@inline
+def edge_terms(curve: ExactCurve, offset: Lanes) -> tuple[Lanes, Lanes]:
+    """The loss `-log(f)` of an edge, and its pull."""
+    distance = sqrt(dot(offset, offset) + _TOUCHING)
+    slope = if_less(distance, curve.min_dist, 0.0, 1 / distance)
+    return maximum(distance - curve.min_dist, 0.0), offset * slope
+
+
+@inline
+def pair_terms(curve: ExactCurve, offset: Lanes) -> tuple[Lanes, Lanes]:
+    """The loss `-log(1 - f)` of a sampled pair, and its push."""
+    distance = sqrt(dot(offset, offset) + _TOUCHING)
+    gap = maximum(distance - curve.min_dist, LEAST_GAP)
+    similarity = exp(0 - gap)
+    per_offset = similarity / ((1 - similarity) * distance)
+    tangent = per_offset * distance * (gap - (distance - curve.min_dist))
+    return tangent - log(1 - similarity), offset * per_offset
+
+
+AnyCurve = Curve | ExactCurve
+compile_methods("pull", "push")

@@ -3,41 +3,31 @@
 A row reads fixed positions and writes only itself, so tiles run on any thread in any order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unbend.graph.tiles import Tiles
-from unbend.layout.curve import Curve, attraction, repulsion
+from unbend.layout.curve import AnyCurve
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.keys import below, mix
-from unbend.runtime.lanes import (
-    Depth,
-    Lanes,
-    depth_of,
-    dot,
-    full,
-    maximum,
-    minimum,
-    multiply_add,
-    sqrt,
-)
-from unbend.runtime.lanes_math import rough_power
+from unbend.runtime.lanes import Depth, Lanes, depth_of, full
 from unbend.runtime.lanes_memory import broadcast_row, gather, load, scatter, store
+from unbend.runtime.ops import dot, multiply_add, sqrt
 
 # Adam's two memories. They are short because the forces on a row change as its neighbours move.
 MOMENTUM, SIZE_MEMORY = 0.7, 0.8
 _AT_REST = 1e-12  # keeps the step of a row without any force at 0
+_WORD = 2**32 - 1
 _ONE = depth_of(1)
 
 
 class Schedule(NamedTuple):
     """The settings of each epoch. One row of each stretch of the reference repels in an epoch."""
 
-    stretches: Array  # their bounds
+    stretches: Array  # a row each: the first row, the length, and a 31-bit key
     rates: Array
     strengths: Array  # of one repelling row, per unit of the moving row's degree
-    keys: Array
+    keys: Array  # of 31 bits
     tile_stride: int  # 1 gives each tile its own draw; 0 gives every row the same
 
 
@@ -49,25 +39,39 @@ class Adam(NamedTuple):
 
 
 @inline
-def _pull(tiles: Tiles, tile: int, here: Lanes, reference: Array, curve: Curve) -> Lanes:
+def repelling_row(first: Any, length: Any, stretch_key: Any, epoch_key: Any, tile: Any) -> Any:
+    """Draw a row of a stretch by multiplicative hashing, which never overflows 64 signed bits."""
+    salt = (stretch_key * epoch_key >> 16) & _WORD
+    return first + ((salt * (2 * tile + 1) & _WORD) * length >> 32)
+
+
+@inline
+def adam_step(
+    force: Lanes, mean: Lanes, size: Lanes, rate: Any, n_components: int
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Return a row's step, and its new running mean force and mean squared size."""
+    mean = multiply_add(mean, MOMENTUM, force * (1 - MOMENTUM))
+    size = multiply_add(size, SIZE_MEMORY, dot(force, force) * ((1 - SIZE_MEMORY) / n_components))
+    return mean * (rate / (sqrt(size) + _AT_REST)), mean, size
+
+
+@inline
+def _pull(tiles: Tiles, tile: int, here: Lanes, reference: Array, curve: AnyCurve) -> Lanes:
     force = full(np.float32(0), here)
     for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
-        offset = gather(reference, tiles.targets, slot, here) - here
-        squared = dot(offset, offset) + curve.touching
-        strength = attraction(curve, squared, rough_power(squared, curve.b))
-        force = multiply_add(offset, strength * load(tiles.weights, slot, _ONE), force)
+        pull = curve.pull(gather(reference, tiles.targets, slot, here) - here)
+        force = multiply_add(pull, load(tiles.weights, slot, _ONE), force)
     return force
 
 
 @inline
-def _push(bounds: Array, key: np.uint64, here: Lanes, reference: Array, curve: Curve) -> Lanes:
+def _push(
+    stretches: Array, key: int, tile: int, here: Lanes, reference: Array, curve: AnyCurve
+) -> Lanes:
     force = full(np.float32(0), here)
-    for stretch in range(len(bounds) - 1):
-        other = bounds[stretch] + below(mix(key, stretch), bounds[stretch + 1] - bounds[stretch])
-        offset = here - broadcast_row(reference, other, here)
-        squared = dot(offset, offset) + curve.softening
-        push = offset * repulsion(curve, squared, rough_power(squared, curve.b))
-        force += minimum(maximum(push, -curve.limit), curve.limit)
+    for i in range(len(stretches)):
+        other = repelling_row(stretches[i, 0], stretches[i, 1], stretches[i, 2], key, tile)
+        force += curve.push(here - broadcast_row(reference, other, here))
     return force
 
 
@@ -79,7 +83,7 @@ def move_tiles(
     moving: Array,
     out: Array,
     reference: Array,
-    curve: Curve,
+    curve: AnyCurve,
     schedule: Schedule,
     adam: Adam,
     epochs: tuple[int, int],
@@ -90,15 +94,12 @@ def move_tiles(
         here = gather(moving, tiles.rows, tile, depth)
         mean, size = load(adam.means, tile, depth), load(adam.sizes, tile, _ONE)
         for epoch in range(epochs[0], epochs[1]):
-            key = mix(schedule.keys[epoch], tile * schedule.tile_stride)
+            key, draw = schedule.keys[epoch], tile * schedule.tile_stride
             share = load(tiles.degrees, tile, _ONE) * schedule.strengths[epoch]
-            push = _push(schedule.stretches, key, here, reference, curve)
+            push = _push(schedule.stretches, key, draw, here, reference, curve)
             force = multiply_add(push, share, _pull(tiles, tile, here, reference, curve))
-
-            mean = multiply_add(mean, MOMENTUM, force * (1 - MOMENTUM))
-            squared = dot(force, force) * ((1 - SIZE_MEMORY) / len(depth))
-            size = multiply_add(size, SIZE_MEMORY, squared)
-            here = multiply_add(mean, schedule.rates[epoch] / (sqrt(size) + _AT_REST), here)
+            step, mean, size = adam_step(force, mean, size, schedule.rates[epoch], len(depth))
+            here += step
         store(adam.means, tile, mean)
         store(adam.sizes, tile, size)
         scatter(out, tiles.rows, tile, here)

@@ -1,13 +1,14 @@
 """Places new rows in a finished UMAP: each alone, among training rows that stay put."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from unbend.graph.edges import Graph
-from unbend.graph.tiles import padded, tile_lists
-from unbend.layout.adam import Settings, settle
+from unbend.graph.tiles import padded
+from unbend.layout.adam import Settings
 from unbend.layout.curve import Curve, attraction, repulsion
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.threads import Workers, block_rows
@@ -44,18 +45,20 @@ class Placer:
     def _reference(self) -> Array:
         return padded(self.points / np.float32(self.unit))
 
-    def place(self, indices: Array, weights: Array, workers: Workers) -> Array:
+    def place(
+        self, indices: Array, weights: Array, settle: Callable[..., Array], workers: Workers
+    ) -> Array:
         """Return the positions of rows with these training neighbours and edge weights."""
         chosen, reference = np.empty(len(indices), np.int32), self._reference
         block = block_rows(16 * _CANDIDATES * indices.shape[1] * reference.shape[1], most=1024)
         workers.run(_densest, len(indices), block, indices, weights, reference, chosen)
-        start, tiles = reference[chosen, : self.points.shape[1]], tile_lists(indices, weights)
-        points = settle(tiles, start, reference, self.settings, np.uint64(self.key), workers)
+        start = reference[chosen, : self.points.shape[1]]
+        points = settle(indices, weights, start, reference, self.settings, np.uint64(self.key))
         return points * np.float32(self.unit)
 
 
 def balanced_unit(
-    graph: Graph, points: Array, settings: Settings, rng: np.random.Generator
+    graph: Graph, points: Array, curve: Curve, settings: Settings, rng: np.random.Generator
 ) -> float:
     """Return the unit at which the forces neither shrink nor stretch a map made elsewhere."""
     radii = np.linalg.norm(points.astype(float) - np.median(points, axis=0), axis=1)
@@ -70,7 +73,6 @@ def balanced_unit(
             rng.integers(0, len(points), (2, _PAIRS)),
         )
     )
-    curve: Curve = settings.curve
     weights = graph.weights[edges] / (graph.weights[edges].sum() or 1)
     strength = settings.repulsion_strength * settings.negative_sample_rate
 

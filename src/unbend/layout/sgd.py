@@ -75,9 +75,9 @@ def _sample_edges(
 
 
 def optimize(
-    graph: Graph, start: Array, settings: Settings, key: np.uint64, advance: Advance
+    graph: Graph, start: Array, curve: Curve, settings: Settings, key: np.uint64, advance: Advance
 ) -> Array:
-    points, curve = start.copy(), settings.curve
+    points = start.copy()
     frequencies = graph.weights / (graph.weights.max(initial=0) or 1)
     kept = np.flatnonzero(frequencies * settings.n_epochs >= 1)  # the rest would never be sampled
     sources = np.searchsorted(graph.starts, kept, side="right") - 1

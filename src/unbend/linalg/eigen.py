@@ -15,8 +15,9 @@ from scipy.sparse.linalg import splu
 
 from unbend.linalg.pca import fix_signs
 from unbend.runtime.jit import Array, kernel
-from unbend.runtime.lanes import WIDTH, depth_of, full, multiply_add
+from unbend.runtime.lanes import WIDTH, depth_of, full
 from unbend.runtime.lanes_memory import aligned, load, store
+from unbend.runtime.ops import multiply_add
 from unbend.runtime.threads import Workers
 
 _DENSE_ROWS = 300  # up to here LAPACK is faster

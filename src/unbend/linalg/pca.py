@@ -4,8 +4,9 @@ import numpy as np
 import scipy.linalg
 
 from unbend.runtime.jit import Array, kernel
-from unbend.runtime.lanes import WIDTH, depth_of, full, multiply_add
+from unbend.runtime.lanes import WIDTH, depth_of, full
 from unbend.runtime.lanes_memory import aligned, broadcast_column, load, store
+from unbend.runtime.ops import multiply_add
 from unbend.runtime.threads import Workers, block_rows
 
 _SPARE_AXES = 8  # beyond those wanted: they speed up the convergence of the last ones

@@ -31,7 +31,9 @@ def scan_all(queries: Array, rows: Array, k: int) -> Array:
 class ExactIndex:
     rows: Array
 
-    def query(self, queries: Array, k: int, workers: Workers) -> tuple[Array, Array]:
+    def query(
+        self, queries: Array, k: int, workers: Workers, batch_size: int | None = None
+    ) -> tuple[Array, Array]:
         """Return the `k` nearest rows of each query and their squared distances."""
         lists = empty_lists(len(queries), k)
 
@@ -40,5 +42,6 @@ class ExactIndex:
 
         least = min(4 * WIDTH, WIDTH * -(-len(queries) // (WIDTH * workers.count)))
         most = max(_MOST_QUERIES, len(queries) // (16 * workers.count))
-        workers.run(search, len(queries), block_rows(self.rows.size, most, least))
+        block = block_rows(self.rows.size, most, least)
+        workers.run(search, len(queries), min(block, batch_size or block))
         return unpack(lists, k)

@@ -1,26 +1,29 @@
 """How far rows lie from the training rows, on a scale that those rows set."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from unbend.neighbors.search import Distinct, Lists
+from unbend.neighbors.search import Distinct, Index, Lists
 from unbend.runtime.jit import Array
-from unbend.runtime.threads import Workers
 
 # Few neighbours, so that a small cluster is not novel; more than one, so that the score is steady.
 _NEAREST = 3
 _ORDINARY = 0.99  # the share of training rows that score at most 1 when left out
 _SAMPLE = 1000
 
+Query = Callable[[Index, Array, int], tuple[Array, Array]]
+
 
 def _remoteness(lengths: Array) -> Array:
     return lengths[:, :_NEAREST].astype(float).cumsum(axis=1)[:, -1]
 
 
-def _nearest_lengths(data: Distinct, queries: Array, k: int, workers: Workers) -> Array:
-    return data.space.lengths(data.index.query(queries, min(k, len(data)), workers)[1])
+def _nearest_lengths(data: Distinct, queries: Array, k: int, query: Query) -> Array:
+    return data.space.lengths(query(data.index, queries, min(k, len(data)))[1])
 
 
-def novelty_unit(data: Distinct, lists: Lists | None, workers: Workers) -> float:
+def novelty_unit(data: Distinct, lists: Lists | None, query: Query) -> float:
     """Return the remoteness that scores 1. `lists` spare a search if they came from one."""
     if len(data) == 1:
         return 0.0
@@ -28,10 +31,10 @@ def novelty_unit(data: Distinct, lists: Lists | None, workers: Workers) -> float
         lengths = lists.lengths
     else:
         sample = np.ascontiguousarray(data.index.rows[:: -(-len(data) // _SAMPLE)])
-        lengths = _nearest_lengths(data, sample, _NEAREST + 1, workers)[:, 1:]
+        lengths = _nearest_lengths(data, sample, _NEAREST + 1, query)[:, 1:]
     return float(np.quantile(_remoteness(lengths), _ORDINARY))
 
 
-def novelty(data: Distinct, unit: float, queries: Array, workers: Workers) -> Array:
-    remoteness = _remoteness(_nearest_lengths(data, queries, _NEAREST, workers))
+def novelty(data: Distinct, unit: float, queries: Array, query: Query) -> Array:
+    remoteness = _remoteness(_nearest_lengths(data, queries, _NEAREST, query))
     return remoteness / unit if unit else np.where(remoteness > 0, np.inf, 0.0)

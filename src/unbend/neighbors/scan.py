@@ -11,18 +11,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import (
-    WIDTH,
-    Lanes,
-    at_most,
-    depth_of,
-    full,
-    maximum,
-    minimum,
-    shift_in,
-)
+from unbend.runtime.lanes import WIDTH, Lanes, at_most, depth_of, full, shift_in
 from unbend.runtime.lanes_distance import WIDE_REGISTERS, add_squares, as_floats, no_squares
 from unbend.runtime.lanes_memory import aligned, broadcast_column, gather_columns, load, store
+from unbend.runtime.ops import maximum, minimum
 
 # Rows compared with 16 queries at once: as many running sums as the registers hold.
 TILE = depth_of(8 if WIDE_REGISTERS else 4)

@@ -135,7 +135,12 @@ def distinct_rows(X: Array, metric: str, workers: Workers) -> Distinct:
 
 
 def search(
-    data: Distinct, n_others: int, method: str, rng: np.random.Generator, workers: Workers
+    data: Distinct,
+    n_others: int,
+    method: str,
+    rng: np.random.Generator,
+    workers: Workers,
+    batch_size: int | None = None,
 ) -> tuple[Distinct, Lists]:
     """Index the rows, which reorders them in place, and list each one's nearest others."""
     rows = data.index.rows
@@ -144,16 +149,21 @@ def search(
     index: Index
     if method == "approximate":
         index, order, found = approximate_neighbors(rows, k, rng, workers)
+    elif method == "kd_tree":
+        order, axes, boxes = build_tree(rows, workers)
+        reorder(rows, order)
+        index = TreeIndex(rows, axes, boxes)
+        found = index.query(rows, k, workers)
     else:
         index, order = ExactIndex(rows), np.arange(len(rows))
-        if method == "kd_tree":
-            order, axes, boxes = build_tree(rows, workers)
-            reorder(rows, order)
-            index = TreeIndex(rows, axes, boxes)
-        found = index.query(rows, k, workers)
-    others = np.ascontiguousarray(put_self_first(found[0])[:, 1:])
-    lists = Lists(others, np.ascontiguousarray(data.space.lengths(found[1][:, 1:])))
+        found = index.query(rows, k, workers, batch_size)
     data = Distinct(data.space, index, inverse(order)[data.places])
-    if k > 1 and np.mean(found[1][:, -1] < _UNDERFLOW) > _MOST_UNRESOLVED:
+    return data, lists_of(data, *found)
+
+
+def lists_of(data: Distinct, indices: Array, squared: Array) -> Lists:
+    """Drop each row from the result of its own query."""
+    if indices.shape[1] > 1 and np.mean(squared[:, -1] < _UNDERFLOW) > _MOST_UNRESOLVED:
         raise ValueError(_unresolved(data))
-    return data, lists
+    others = np.ascontiguousarray(put_self_first(indices)[:, 1:])
+    return Lists(others, np.ascontiguousarray(data.space.lengths(squared[:, 1:])))

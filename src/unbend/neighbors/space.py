@@ -49,7 +49,7 @@ def _directions(block: Array) -> Array:
     return unit
 
 
-def _coordinates(block: Array, metric: str) -> Array:
+def coordinates_of(block: Array, metric: str) -> Array:
     block = np.ascontiguousarray(block, np.float32 if block.dtype == np.float32 else np.float64)
     return _directions(block) if metric == "cosine" else block
 
@@ -99,7 +99,7 @@ class Space:
     def _of_sample(cls, X: Array, metric: str) -> "Space":
         """Centre on medians and scale by a quantile, which outliers cannot move."""
         picks = np.linspace(0, len(X) - 1, min(len(X), _SAMPLE)).astype(int)
-        sample = np.nan_to_num(_coordinates(X[picks], metric).astype(np.float64))
+        sample = np.nan_to_num(coordinates_of(X[picks], metric).astype(np.float64))
         centre = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2].copy()
         with np.errstate(over="ignore", invalid="ignore"):
             extents = np.abs(sample - centre).max(axis=1)
@@ -121,7 +121,7 @@ class Space:
         centre, unfit = read_only(self.centre), []
 
         def task(lo: int, hi: int) -> None:
-            block = read_only(_coordinates(X[lo:hi], self.metric))
+            block = read_only(coordinates_of(X[lo:hi], self.metric))
             if (row := _standardise(block, centre, self.scale, rows[lo:hi])) >= 0:
                 unfit.append(lo + row)
 

@@ -11,8 +11,9 @@ import numpy as np
 from unbend.neighbors.scan import ONE, Panel, empty_lists, fill_panel, new_panel, scan_panel, unpack
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.keys import below, mix
-from unbend.runtime.lanes import WIDTH, at_most, full, maximum, multiply_add
+from unbend.runtime.lanes import WIDTH, at_most, full
 from unbend.runtime.lanes_memory import load
+from unbend.runtime.ops import maximum, multiply_add
 from unbend.runtime.threads import Workers
 
 LEAF = 32

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.extending import register_jitable
+from numba.extending import overload_method, register_jitable
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -44,6 +44,19 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a function into the kernels that call it. It stays plain Python too."""
     return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
+
+
+def compile_methods(*names: str) -> None:
+    """Let kernels call these one-argument methods of any named tuple, chosen by its class."""
+    options = {"forceinline": True, "_nrt": False, **_OPTIONS}
+    for name in names:
+        overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=options)(
+            _method_finder(name)
+        )
+
+
+def _method_finder(name: str) -> Callable[..., Any]:
+    return lambda self, argument: getattr(self.instance_class, name, None)
 
 
 def read_only(array: Array) -> Array:

@@ -17,8 +17,10 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.core.typing.templates import AbstractTemplate, infer, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from unbend.runtime.jit import Function
 
 WIDTH = 16
 
@@ -108,100 +110,38 @@ def elementwise(operands: Sequence[Any], operation: Callable[..., Any]) -> tuple
     return result, generate
 
 
-def _define_operator(symbol: Any, instruction: str) -> None:
-    @infer_global(symbol)
-    class Template(AbstractTemplate):
-        def generic(self, args: Any, _: Any) -> Any:
-            result = _common(args)
-            return None if result is None else signature(result, *args)
+def on_lanes(operation: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Teach kernels a function of `Lanes`. `operation(builder, *vectors)` makes one level of it."""
 
-    def lower(context: Any, builder: Any, typed: Any, values: Any) -> Any:
-        _, generate = elementwise(typed.args, lambda b, x, y: getattr(b, instruction)(x, y))
-        return generate(context, builder, *values)
+    def register(function: Function) -> Function:
+        @infer
+        class Template(AbstractTemplate):
+            key = function
 
-    for pair in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
-        lower_builtin(symbol, *pair)(lower)
+            def generic(self, args: Any, _: Any) -> Any:
+                result = _common(args)
+                return None if result is None else signature(result, *args)
+
+        def lower(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+            return elementwise(typed.args, operation)[1](context, builder, *values)
+
+        infer_global(function, types.Function(Template))
+        rest = types.VarArg(types.Any)
+        for operands in (LanesType, rest), (types.Number, LanesType):
+            lower_builtin(function, *operands)(lower)
+        return function
+
+    return register
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define_operator(getattr(operator, _name), _instruction)
-    _define_operator(getattr(operator, "i" + _name), _instruction)
+    for _symbol in getattr(operator, _name), getattr(operator, "i" + _name):
+        on_lanes(getattr(ir.IRBuilder, _instruction))(_symbol)
 
 
-def _less(builder: Any, x: Any, y: Any, comparison: str = "<") -> Any:
+def less(builder: Any, x: Any, y: Any, comparison: str = "<") -> Any:
     integers = isinstance(x.type.element, ir.IntType)
     return (builder.icmp_signed if integers else builder.fcmp_ordered)(comparison, x, y)
-
-
-@vector_op
-def minimum(_: Any, x: Any, y: Any) -> Any:
-    return elementwise((x, y), lambda b, x, y: b.select(_less(b, x, y), x, y))
-
-
-@vector_op
-def maximum(_: Any, x: Any, y: Any) -> Any:
-    return elementwise((x, y), lambda b, x, y: b.select(_less(b, y, x), x, y))
-
-
-@vector_op
-def if_less(_: Any, x: Any, y: Any, then: Any, otherwise: Any) -> Any:
-    return elementwise(
-        (x, y, then, otherwise), lambda b, x, y, p, q: b.select(_less(b, x, y), p, q)
-    )
-
-
-@vector_op
-def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
-    """`x * y + z`, in one instruction where the processor has it."""
-    return elementwise((x, y, z), lambda b, *vectors: call(b, "fmuladd", *vectors))
-
-
-@vector_op
-def sqrt(_: Any, x: Any) -> Any:
-    return elementwise((x,), lambda b, x: call(b, "sqrt", x))
-
-
-@vector_op
-def floor(_: Any, x: Any) -> Any:
-    return elementwise((x,), lambda b, x: call(b, "floor", x))
-
-
-_INTEGERS = ir.VectorType(_I32, WIDTH)
-_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127  # of float32
-
-
-@vector_op
-def exponent(_: Any, x: Any) -> Any:
-    """`floor(log2(x))` of positive float32 lanes."""
-
-    def operation(builder: Any, x: Any) -> Any:
-        biased = builder.lshr(builder.bitcast(x, _INTEGERS), _INTEGERS(_MANTISSA_BITS))
-        return builder.sitofp(builder.sub(biased, _INTEGERS(_EXPONENT_BIAS)), x.type)
-
-    return elementwise((x,), operation)
-
-
-@vector_op
-def mantissa(_: Any, x: Any) -> Any:
-    """`x / 2**exponent(x)` of positive float32 lanes: between 1 and 2."""
-
-    def operation(builder: Any, x: Any) -> Any:
-        fraction = builder.and_(builder.bitcast(x, _INTEGERS), _INTEGERS(2**_MANTISSA_BITS - 1))
-        one = _INTEGERS(_EXPONENT_BIAS << _MANTISSA_BITS)
-        return builder.bitcast(builder.or_(fraction, one), x.type)
-
-    return elementwise((x,), operation)
-
-
-@vector_op
-def times_power_of_two(_: Any, x: Any, whole: Any) -> Any:
-    """`x * 2**whole` of float32 lanes, for a result that is a normal float32."""
-
-    def operation(builder: Any, x: Any, whole: Any) -> Any:
-        shifted = builder.shl(builder.fptosi(whole, _INTEGERS), _INTEGERS(_MANTISSA_BITS))
-        return builder.bitcast(builder.add(builder.bitcast(x, _INTEGERS), shifted), x.type)
-
-    return elementwise((x, whole), operation)
 
 
 @vector_op
@@ -212,20 +152,6 @@ def full(_: Any, value: Any, depth: Any) -> Any:
         return stack(builder, [repeat(builder, value)] * depth.count)
 
     return LanesType(types.unliteral(value), depth.count), generate
-
-
-@vector_op
-def dot(_: Any, x: Any, y: Any) -> Any:
-    """The sum over levels of `x * y`, in each lane."""
-
-    def generate(_: Any, builder: Any, x: Any, y: Any) -> Any:
-        first, *rest = zip(levels(builder, x), levels(builder, y), strict=True)
-        total = builder.fmul(*first)
-        for pair in rest:
-            total = call(builder, "fmuladd", *pair, total)
-        return stack(builder, [total])
-
-    return LanesType(x.dtype, 1), generate
 
 
 @vector_op
@@ -250,7 +176,7 @@ def at_most(_: Any, x: Any, bound: Any, first_level: Any) -> Any:
         (limit,) = levels(builder, bound)
         word = result = ir.IntType(64)(0)
         for level, vector in enumerate(levels(builder, x)):
-            bits = builder.bitcast(_less(builder, vector, limit, "<="), ir.IntType(WIDTH))
+            bits = builder.bitcast(less(builder, vector, limit, "<="), ir.IntType(WIDTH))
             bits = builder.shl(builder.zext(bits, word.type), word.type(WIDTH * (level % 4)))
             word = builder.or_(word, bits) if level % 4 else bits
             wanted = builder.icmp_signed("==", first_level, first_level.type(level - level % 4))

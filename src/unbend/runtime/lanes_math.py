@@ -1,11 +1,11 @@
-"""Functions of float32 `Lanes` from their bits and short polynomials: no library call."""
+"""Functions of `Lanes` and tensors, from their bits and short polynomials: no library call."""
 
 import math
 from typing import Any
 
 from unbend.runtime.jit import inline
-from unbend.runtime.lanes import (
-    Lanes,
+from unbend.runtime.lanes import Lanes
+from unbend.runtime.ops import (
     exponent,
     floor,
     if_less,
@@ -33,9 +33,9 @@ def rough_power(x: Lanes, y: Any) -> Lanes:
     """`x**y` to about 0.1%, continuous in `x`. It is held between `2**-60` and `2**60`."""
     m = mantissa(x) - 1
     series = multiply_add(multiply_add(m, 0.1563861, -0.5772507), m, 1.4208646)
-    log = minimum(maximum(multiply_add(series, m, exponent(x)) * y, -60), 60)
-    whole = floor(log)
-    part = log - whole
+    power = minimum(maximum(multiply_add(series, m, exponent(x)) * y, -60), 60)
+    whole = floor(power)
+    part = power - whole
     series = multiply_add(multiply_add(part, 0.0780245, 0.2260672), part, 0.6959083)
     return times_power_of_two(multiply_add(series, part, 1), whole)
 
@@ -47,3 +47,30 @@ def arccos(x: Lanes) -> Lanes:
     series = multiply_add(multiply_add(size, -0.0187293, 0.0742610), size, -0.2121144)
     acute = multiply_add(series, size, 1.5707288) * sqrt(1 - size)
     return if_less(x, 0, math.pi - acute, acute)
+
+
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(9, -1, -1))
+_LOG_SERIES = tuple(2 / power for power in range(13, 0, -2))
+_LN2, _ROOT2 = math.log(2), math.sqrt(2)
+
+
+@inline
+def exp(x: Lanes) -> Lanes:
+    """To a relative 1e-11 in float64, for `x` up to 80. It stops falling at `exp(-80)`."""
+    x = maximum(x, -80)
+    whole = floor(multiply_add(x, 1 / _LN2, 0.5))
+    part = multiply_add(whole, -_LN2, x)
+    series = multiply_add(part, _EXP_SERIES[0], _EXP_SERIES[1])
+    for power in range(2, len(_EXP_SERIES)):
+        series = multiply_add(series, part, _EXP_SERIES[power])
+    return times_power_of_two(series, whole)
+
+
+@inline
+def log(x: Lanes) -> Lanes:
+    """To 1e-12 in float64, for positive `x`."""
+    ratio = (mantissa(x) - _ROOT2) / (mantissa(x) + _ROOT2)
+    series = multiply_add(ratio * ratio, _LOG_SERIES[0], _LOG_SERIES[1])
+    for power in range(2, len(_LOG_SERIES)):
+        series = multiply_add(series, ratio * ratio, _LOG_SERIES[power])
+    return multiply_add(series, ratio, (exponent(x) + 0.5) * _LN2)

@@ -83,6 +83,18 @@ def load(_: Any, array: Any, at: Any, depth: Any) -> Any:
 
 
 @vector_op
+def load_columns(_: Any, matrix: Any, column: Any, depth: Any) -> Any:
+    """Level `i` holds `matrix[i, column : column + 16]`."""
+
+    def generate(context: Any, builder: Any, data: Any, first: Any, _: Any) -> Any:
+        memory = _Memory(context, builder, matrix, data)
+        rows = (builder.mul(memory.shape[1], _INDEX(level)) for level in range(depth.count))
+        return stack(builder, [memory.read(builder.add(row, first), 0, WIDTH) for row in rows])
+
+    return LanesType(matrix.dtype, depth.count), generate
+
+
+@vector_op
 def load_some(_: Any, array: Any, at: Any, count: Any) -> Any:
     """Read fewer than 16 consecutive values; the other lanes are 0."""
 

@@ -1,0 +1,133 @@
+"""What the two UMAPs share: the fuzzy graph, the starts, and the placing of new rows."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from unbend.engines.cpu import Engine
+from unbend.estimators.base import Embedder, Job
+from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, LARGEST_COORDINATE, as_map, at_least
+from unbend.estimators.stored import graph_entries, graph_from
+from unbend.graph.edges import Graph
+from unbend.graph.fuzzy import Fuzzy
+from unbend.graph.tiles import Tiles, tile
+from unbend.layout.adam import Settings
+from unbend.layout.curve import AnyCurve
+from unbend.layout.place import Placer
+from unbend.neighbors.search import Lists
+from unbend.runtime.archive import Archive
+from unbend.runtime.jit import Array
+from unbend.runtime.keys import new_key
+from unbend.start.landmark import landmark_positions
+from unbend.start.pca import pca_positions
+from unbend.start.spectral import spectral_positions
+
+MOST_EPOCHS = 1_000_000
+# A new row starts beside its neighbours, so it needs fewer and smaller steps than a fit.
+_PLACING_EPOCHS, _PLACING_RATE = 1 / 3, 1 / 8
+# It is also an extra among rows already in balance: full repulsion would push it to their rim.
+_PLACING_REPULSION = 0.8
+
+FUZZY_CONSTRAINTS = {
+    **EMBEDDER_CONSTRAINTS,
+    "n_neighbors": [at_least(2)],
+    "min_dist": [Interval(Real, 0, 1e3, closed="both")],
+    "init": [StrOptions({"landmark", "spectral", "pca", "random"}), "array-like"],
+    "learning_rate": [Interval(Real, 0, 1e3, closed="right")],
+    "repulsion_strength": [Interval(Real, 0, 1e6, closed="both")],
+    "negative_sample_rate": [at_least(0, 2**20)],
+    "device": [str],
+}
+
+
+class FuzzyEmbedder(Embedder):
+    _counts_self = True
+
+    init: Any
+
+    @abstractmethod
+    def _restore_curve(self, archive: Archive) -> AnyCurve:
+        """Take over the method's own entries, and return its curve."""
+
+    def _check_against(self, X: Array) -> None:
+        if not isinstance(self.init, str):
+            as_map(self.init, "init", (len(X), self.n_components))
+
+    def _connect(self, job: Job, fuzzy: Fuzzy) -> Graph:
+        self._fuzzy = fuzzy
+        with job.progress.stage("graph"):
+            return fuzzy.graph(job.lists, job.workers, job.engine.weigh)
+
+    def _start(self, job: Job, graph: Graph) -> tuple[Tiles, Array]:
+        """Return the graph's tiles and a start in arbitrary units, and set `graph_`."""
+        rows, rng, workers, tiles = (
+            job.data.index.rows,
+            job.rng,
+            job.workers,
+            tile(graph, job.workers),
+        )
+
+        def positions() -> Array:
+            if not isinstance(self.init, str):
+                return as_map(self.init, "init")[job.data.firsts]
+            if self.init == "random" or len(rows) == 1:
+                return rng.random((len(rows), self.n_components))
+            if self.init == "pca":
+                return pca_positions(rows, self.n_components, rng)
+            if self.init == "spectral":
+                return spectral_positions(graph, rows, self.n_components, rng, workers)
+            return landmark_positions(graph, tiles, rows, self.n_components, rng, workers)
+
+        points, self.graph_ = workers.together(positions, lambda: graph.over_data(job.data))
+        return tiles, points
+
+    def _finish(
+        self, job: Job, graph: Graph, points: Array, settings: Settings, unit: float = 1.0
+    ) -> Array:
+        """Prepare to place new rows among the points of a fit that had these settings."""
+        self.n_connected_components_ = int(graph.components.max()) + 1
+        placing = replace(
+            settings,
+            n_epochs=int(settings.n_epochs * _PLACING_EPOCHS),
+            learning_rate=settings.learning_rate * _PLACING_RATE,
+            repulsion_strength=settings.repulsion_strength * _PLACING_REPULSION,
+            warm_up=0.0,
+        )
+        self._placer = Placer(points, unit, placing, int(new_key(job.rng)))
+        return points
+
+    def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
+        weights = self._fuzzy.directed(lists.lengths, engine.workers, engine.weigh)
+        return self._placer.place(lists.indices, weights, engine.settle, engine.workers)
+
+    def _entries(self) -> dict[str, Any]:
+        placer, settings = self._placer, self._placer.settings
+        return graph_entries(self.graph_) | {
+            "fuzzy.local_connectivity": self._fuzzy.local_connectivity,
+            "fuzzy.bandwidth": self._fuzzy.bandwidth,
+            "place.unit": placer.unit,
+            "place.key": placer.key,
+            "place.n_epochs": settings.n_epochs,
+            "place.learning_rate": settings.learning_rate,
+            "place.repulsion_strength": settings.repulsion_strength,
+            "place.negative_sample_rate": settings.negative_sample_rate,
+        }
+
+    def _restore(self, archive: Archive) -> None:
+        value = archive.value
+        self.graph_ = graph_from(archive, len(self.embedding_))
+        self._fuzzy = Fuzzy(
+            value("fuzzy.local_connectivity", float, 0), value("fuzzy.bandwidth", float, 0)
+        )
+        settings = Settings(
+            self._restore_curve(archive),
+            value("place.n_epochs", int, 0, MOST_EPOCHS),
+            value("place.learning_rate", float, 0, 1e3),
+            value("place.repulsion_strength", float, 0, 1e15),
+            value("place.negative_sample_rate", int, 0, 2**20),
+        )
+        unit = value("place.unit", float, 1 / LARGEST_COORDINATE, LARGEST_COORDINATE)
+        self._placer = Placer(self._points, unit, settings, value("place.key", int, 0, 2**64 - 1))
