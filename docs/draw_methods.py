@@ -27,7 +27,7 @@ figure = Figure(figsize=(16, 8), layout="constrained")
 grid = figure.subplots(len(SHAPES), 1 + len(METHODS))
 for panels, (shape, (X, sheet)) in zip(grid, SHAPES.items(), strict=True):
     colours = np.linalg.norm(sheet, axis=1) if "tree" in shape else sheet[:, 0]
-    maps = {f"{shape}: the truth": sheet}
+    maps = {f"{shape}\nthe truth": sheet}
     for method, model in METHODS.items():
         points = model.fit_transform(X)
         maps[f"{method}\nunrolled {unbend.quality.unrolled(sheet, points):.2f}"] = points
