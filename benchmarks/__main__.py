@@ -1,7 +1,6 @@
 """Run unbend and its peers in turn, and print Markdown tables of time, memory and quality."""
 
 import argparse
-import functools
 import importlib
 import os
 import platform
@@ -10,7 +9,8 @@ from pathlib import Path
 
 from benchmarks import data, tools
 
-_SUITES = ["fit", "transform", "startup", "methods", "exact"]
+_SUITES = ["fit", "transform", "startup", "methods", "exact", "callers"]
+_SETS = [*data.NAMES, *data.OTHER_NAMES]
 
 
 def main() -> None:
@@ -23,7 +23,7 @@ def main() -> None:
         help="the folder of Fashion-MNIST (default: where Debian's package puts it)",
     )
     parser.add_argument("--suites", nargs="+", choices=_SUITES, default=_SUITES)
-    parser.add_argument("--sets", nargs="+", choices=data.NAMES, default=data.NAMES)
+    parser.add_argument("--sets", nargs="+", choices=_SETS, default=_SETS)
     parser.add_argument("--tools", nargs="+", choices=tools.NAMES, default=tools.NAMES)
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
@@ -31,10 +31,11 @@ def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # it would slow every tool's imports
     versions = ", ".join(f"{package} {version(package)}" for package in tools.PACKAGES)
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {versions}.")
-    load = functools.partial(data.load, folder=arguments.data, fashion_folder=arguments.fashion)
+    setup = data.Setup(
+        arguments.data, arguments.fashion, arguments.sets, arguments.tools, arguments.seeds
+    )
     for suite in arguments.suites:
-        module = importlib.import_module(f"benchmarks.{suite}")
-        module.run(load, arguments.sets, arguments.tools, arguments.seeds)
+        importlib.import_module(f"benchmarks.{suite}").run(setup)
 
 
 if __name__ == "__main__":

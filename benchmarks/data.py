@@ -1,19 +1,24 @@
 """The data sets, read from folders that the caller names."""
 
+import csv
 import gzip
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.decomposition import PCA
 
 
 @dataclass(frozen=True)
 class DataSet:
-    X: np.ndarray
+    X: Any
     labels: np.ndarray | None = None
     metric: str = "euclidean"
     n_components: int = 2
+    supervised: bool = False
+    densmap: bool = False
 
 
 # Name: the file in the data folder, the metric and the components of the map.
@@ -29,6 +34,18 @@ _FILES = {
     "sentences-5d": ("debian_packages_minilm", "cosine", 5),
 }
 NAMES = [*_FILES, "fashion-50", "fashion-mnist"]
+# Name: the set that it varies, and how.
+_VARIATIONS = {
+    "fashion-50-manhattan": ("fashion-50", {"metric": "manhattan"}),
+    "fashion-50-densmap": ("fashion-50", {"densmap": True}),
+    "fashion-mnist-supervised": ("fashion-mnist", {"supervised": True}),
+}
+OTHER_NAMES = ["tf-idf", "fingerprints", *_VARIATIONS]
+
+
+def debian_packages(folder: Path) -> list[dict[str, str]]:
+    with gzip.open(folder / "debian_packages.tsv.gz", "rt", encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
 
 
 def _fashion(folder: Path, kind: str, header: int) -> np.ndarray:
@@ -41,6 +58,18 @@ def _fashion(folder: Path, kind: str, header: int) -> np.ndarray:
 
 def load(name: str, folder: Path, fashion_folder: Path) -> DataSet:
     """Return a data set as float32, which is the fastest input for every tool."""
+    if name in _VARIATIONS:
+        return replace(load(_VARIATIONS[name][0], folder, fashion_folder), **_VARIATIONS[name][1])
+    if name == "tf-idf":
+        sections = np.array([package["section"] for package in debian_packages(folder)])
+        X = sp.csr_matrix(sp.load_npz(folder / "debian_packages_tfidf.npz"), dtype=np.float32)
+        return DataSet(X, sections, "cosine")
+    if name == "fingerprints":
+        return DataSet(
+            sp.csr_matrix(sp.load_npz(folder / "wehi_morgan.npz"), dtype=np.float32),
+            None,
+            "jaccard",
+        )
     if name in _FILES:
         file, metric, n_components = _FILES[name]
         arrays = np.load(folder / f"{file}.npz")
@@ -50,3 +79,17 @@ def load(name: str, folder: Path, fashion_folder: Path) -> DataSet:
     if name == "fashion-50":
         X = np.ascontiguousarray(PCA(50, svd_solver="covariance_eigh").fit_transform(X))
     return DataSet(X, _fashion(fashion_folder, "labels-idx1", 8))
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the command line asked for."""
+
+    folder: Path
+    fashion_folder: Path
+    sets: list[str]
+    tools: list[str]
+    seeds: int
+
+    def load(self, name: str) -> DataSet:
+        return load(name, self.folder, self.fashion_folder)

@@ -1,13 +1,12 @@
 """ExactUMAP beside the same loss under PyTorch's autograd, both on the CPU."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import unbend
-from benchmarks.data import DataSet
+from benchmarks.data import Setup
 from benchmarks.harness import heading, isolated, row, timed
 from unbend.layout.curve import LEAST_GAP
 
@@ -50,7 +49,7 @@ def _unbend(X: np.ndarray, repeats: int) -> tuple[float, float, np.ndarray]:
     return seconds, model.loss_, model.embedding_
 
 
-def run(load: Callable[[str], DataSet], _: list[str], __: list[str], seeds: int) -> None:
+def run(setup: Setup) -> None:
     heading(
         "ExactUMAP on 10,000 rows of Fashion-50",
         "tool",
@@ -60,9 +59,9 @@ def run(load: Callable[[str], DataSet], _: list[str], __: list[str], seeds: int)
         "recall",
         "trust",
     )
-    X = load("fashion-50").X[:_ROWS]
+    X = setup.load("fashion-50").X[:_ROWS]
     results = {
-        "unbend, whole fit": isolated(_unbend, X, seeds),
+        "unbend, whole fit": isolated(_unbend, X, setup.seeds),
         "autograd, layout only": isolated(_autograd, X),
     }
     for tool, (seconds, loss, embedding) in results.items():

@@ -5,34 +5,49 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import data as data_sets
 from benchmarks import tools
-from benchmarks.data import DataSet
+from benchmarks.data import DataSet, Setup
 from benchmarks.harness import heading, isolated, number, peak_megabytes, row, timed
 
-SCORES = ["recall", "trust", "triplet", "accuracy", "silhouette"]
+SCORES = ["recall", "trust", "triplet", "accuracy", "silhouette", "radii"]
 _WARM_UP_ROWS = 5000  # enough for umap-learn to take the path that it takes on the whole
 _RECALL_SAMPLE = 2000
 
 
 def _measure(tool: str, data: DataSet, seeds: int) -> dict[str, Any]:
     parameters = {"metric": data.metric, "n_components": data.n_components}
+    parameters |= {"densmap": True} if data.densmap else {}
+    y = data.labels if data.supervised else None
     # unbend picks its search by size, so only the whole set is sure to load the same kernels.
-    tools.make(tool, 0, **parameters).fit(data.X if tool == "unbend" else data.X[:_WARM_UP_ROWS])
+    some = slice(None if tool == "unbend" else _WARM_UP_ROWS)
+    tools.make(tool, 0, **parameters).fit(data.X[some], None if y is None else y[some])
     runs = []
     for seed in range(seeds):
         model = tools.make(tool, seed, **parameters)
-        seconds, embedding = timed(model.fit_transform, data.X)
-        runs.append((seconds, tools.stage_seconds(model), np.asarray(embedding)))
+        seconds, embedding = timed(model.fit_transform, data.X, y)
+        embedding = np.nan_to_num(embedding)  # umap-learn gives isolated rows no position
+        runs.append((seconds, tools.stage_seconds(model), embedding))
         del model
     seconds, stages, _ = sorted(runs, key=lambda run: run[0])[seeds // 2]
     maps = [run[2] for run in runs]
     return {"seconds": seconds, "stages": stages, "memory": peak_megabytes(), "maps": maps}
 
 
+def _radii(*spaces: np.ndarray) -> float:
+    """Correlate the logarithms of the mean squared distance to the 14 nearest, in two spaces."""
+    from unbend import nearest_neighbors
+
+    found = (nearest_neighbors(points, nn_method="exact").distances for points in spaces)
+    return np.corrcoef([np.log((one**2).mean(axis=1) + 1e-12) for one in found])[0, 1]
+
+
 def _scores(data: DataSet, maps: list[np.ndarray]) -> dict[str, float]:
     from unbend.quality import scores
 
     each = [scores(data.X, embedding, data.labels, metric=data.metric) for embedding in maps]
+    if data.densmap:
+        each = [one | {"radii": _radii(data.X, Y)} for one, Y in zip(each, maps, strict=True)]
     return {name: float(np.mean([one[name] for one in each])) for name in each[0]}
 
 
@@ -42,17 +57,33 @@ def _neighbor_recall(data: DataSet, seeds: int) -> float:
 
     from unbend import nearest_neighbors
 
-    sample = np.random.default_rng(0).permutation(len(data.X))[:_RECALL_SAMPLE]
-    X = data.X.astype(float)
-    radii = NearestNeighbors(metric=data.metric).fit(X).kneighbors(X[sample], 15)[0][:, -1:]
+    X, sample = (
+        data.X.astype(float),
+        np.random.default_rng(0).permutation(data.X.shape[0])[:_RECALL_SAMPLE],
+    )
+    X = X.toarray() > 0 if data.metric == "jaccard" else X
+    radii = NearestNeighbors(metric=data.metric).fit(X).kneighbors(X[sample], 15)[0][:, -1:] + 1e-6
     found = (nearest_neighbors(data.X, metric=data.metric, random_state=s) for s in range(seeds))
     return min(float(np.mean(one.distances[sample, 1:] <= radii * 1.00001)) for one in found)
 
 
-def run(
-    load: Callable[[str], DataSet], names: list[str], tool_names: list[str], seeds: int
+def run(setup: Setup) -> None:
+    for title, names, tool_names in (
+        ("Dense data", data_sets.NAMES, setup.tools),
+        (
+            "Other inputs and options",
+            data_sets.OTHER_NAMES,
+            [t for t in setup.tools if t in tools.NAMES[:2]],
+        ),
+    ):
+        if chosen := [name for name in names if name in setup.sets]:
+            _table(title, setup.load, chosen, tool_names, setup.seeds)
+
+
+def _table(
+    title: str, load: Callable[[str], DataSet], names: list[str], tool_names: list[str], seeds: int
 ) -> None:
-    heading("Fit", "data", "tool", "seconds", "x unbend", *tools.STAGES, "peak MB", *SCORES)
+    heading(title, "data", "tool", "seconds", "x unbend", *tools.STAGES, "peak MB", *SCORES)
     results: dict[str, dict[str, Any]] = {}
     recalls = {}
     for name in names:
@@ -74,11 +105,13 @@ def run(
             )
         recalls[name] = isolated(_neighbor_recall, data, seeds)
     if {"unbend", "peer"} <= set(tool_names):
-        _compare(results, recalls)
+        _compare(title, results, recalls)
 
 
-def _compare(results: dict[str, dict[str, Any]], recalls: dict[str, float]) -> None:
-    heading("unbend against the peer", "data", "search recall", "recall ratio", *SCORES[1:])
+def _compare(title: str, results: dict[str, dict[str, Any]], recalls: dict[str, float]) -> None:
+    heading(
+        f"{title}: unbend against the peer", "data", "search recall", "recall ratio", *SCORES[1:]
+    )
     table = []
     for name, by_tool in results.items():
         ours, peer = by_tool["unbend"], by_tool["peer"]

@@ -1,6 +1,5 @@
 """Laplacian eigenmaps, Isomap and Manifold Sculpting."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn import manifold
 
 import unbend
 from benchmarks import tools
-from benchmarks.data import DataSet
+from benchmarks.data import Setup
 from benchmarks.harness import heading, isolated, peak_megabytes, row, timed
 from unbend.datasets import swiss_roll, thick_roll
 
@@ -95,8 +94,8 @@ def _sculpting(fashion: np.ndarray, repeats: int) -> None:
         row([f"{n:,}", init, f"{seconds:.3f}", ratio, *counts])
 
 
-def run(load: Callable[[str], DataSet], _: list[str], __: list[str], seeds: int) -> None:
-    fashion = load("fashion-50").X
-    _eigenmaps(fashion, seeds)
-    _isomap(seeds)
-    _sculpting(fashion, seeds)
+def run(setup: Setup) -> None:
+    fashion = setup.load("fashion-50").X
+    _eigenmaps(fashion, setup.seeds)
+    _isomap(setup.seeds)
+    _sculpting(fashion, setup.seeds)

@@ -4,12 +4,11 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.data import DataSet
+from benchmarks.data import Setup
 from benchmarks.harness import heading, row
 
 _NAMES = ["mammoth10k", "sentences", "fashion-50", "fashion-mnist"]  # one for each kind of index
@@ -27,11 +26,11 @@ print(clock[0] - began, clock[2] - clock[1], time.perf_counter() - clock[2])
 """
 
 
-def run(load: Callable[[str], DataSet], names: list[str], _: list[str], __: int) -> None:
+def run(setup: Setup) -> None:
     columns = "import unbend", "first fit ever", "first fit of a later process", "warm fit"
     heading("Start-up, in seconds", "data", *columns)
-    for name in (name for name in _NAMES if name in names):
-        data = load(name)
+    for name in (name for name in _NAMES if name in setup.sets):
+        data = setup.load(name)
         with tempfile.TemporaryDirectory() as folder:
             np.save(path := Path(folder) / "X.npy", data.X)
             command = [sys.executable, "-c", _SCRIPT, str(path), data.metric]

@@ -2,7 +2,6 @@
 
 import pickle
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import tools
-from benchmarks.data import DataSet
+from benchmarks.data import DataSet, Setup
 from benchmarks.harness import heading, isolated, row, timed
 
 _NAMES = ["fashion-50", "fashion-mnist", "sentences"]
@@ -40,17 +39,15 @@ def _measure(tool: str, data: DataSet, order: np.ndarray, seeds: int) -> list[fl
     return [seconds, single, np.mean(runs, axis=0)[2], _file_size(model) / training.nbytes]
 
 
-def run(
-    load: Callable[[str], DataSet], names: list[str], tool_names: list[str], seeds: int
-) -> None:
+def run(setup: Setup) -> None:
     heading("Transform", "data", "tool", "batch seconds", "one row, ms", "accuracy", "file / input")
-    for name in (name for name in _NAMES if name in names):
-        data = load(name)
+    for name in (name for name in _NAMES if name in setup.sets):
+        data = setup.load(name)
         order = np.arange(len(data.X))
         if not name.startswith("fashion"):
             np.random.default_rng(0).shuffle(order)
-        for tool in (tool for tool in tool_names if tool != "manifolds-rs"):  # it has no transform
-            batch, single, accuracy, size = isolated(_measure, tool, data, order, seeds)
+        for tool in (tool for tool in setup.tools if tool != "manifolds-rs"):  # it has no transform
+            batch, single, accuracy, size = isolated(_measure, tool, data, order, setup.seeds)
             row(
                 [
                     name,

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from unbend.estimators.isomap import Isomap
     from unbend.estimators.load import load
     from unbend.estimators.sculpting import ManifoldSculpting
+    from unbend.estimators.transformer import NeighborsTransformer
     from unbend.estimators.umap import UMAP
     from unbend.linalg.eigen import ConvergenceError
     from unbend.runtime.archive import ModelFileError
@@ -25,6 +26,7 @@ __all__ = [
     "ManifoldSculpting",
     "ModelFileError",
     "Neighbors",
+    "NeighborsTransformer",
     "datasets",
     "landmark_start",
     "load",
@@ -40,6 +42,7 @@ _HOMES = {
     "ManifoldSculpting": "estimators.sculpting",
     "ConvergenceError": "linalg.eigen",
     "ExactUMAP": "estimators.exact_umap",
+    "NeighborsTransformer": "estimators.transformer",
     "load": "estimators.load",
     "ModelFileError": "runtime.archive",
     "Neighbors": "estimators.functions",
@@ -49,7 +52,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in (*__all__, "anndata"):  # which needs an extra, so `import *` leaves it out
         raise AttributeError(f"module 'unbend' has no attribute {name!r}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"unbend.{_HOMES[name]}"), name)

@@ -3,15 +3,17 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.spatial import KDTree
 from scipy.stats import mode, spearmanr
 from sklearn.metrics import silhouette_score
-from sklearn.preprocessing import normalize
+from sklearn.metrics.pairwise import paired_distances, pairwise_distances
 from sklearn.utils import check_array
 
 from unbend.runtime.jit import Array
 
 _QUERIES, _PAIRS, _SILHOUETTE_ROWS = 2000, 50_000, 5000  # sample sizes: errors of about 0.01
+_METRICS = "euclidean", "cosine", "manhattan", "jaccard"
 _BLOCK_DISTANCES = 1 << 23
 
 
@@ -21,12 +23,11 @@ def _map_neighbors(embedding: Array, queries: Array, k: int) -> Array:
     return np.take_along_axis(found, others_first[:, :k], axis=1)
 
 
-def _true_ranks(X: Array, queries: Array, neighbors: Array) -> Array:
+def _true_ranks(X: Any, metric: str, queries: Array, neighbors: Array) -> Array:
     """Return the place of each listed row among all of the query's neighbours, from 1."""
-    norms, ranks = np.einsum("ij,ij->i", X, X), np.empty_like(neighbors)
-    step = max(1, _BLOCK_DISTANCES // len(X))
+    ranks, step = np.empty_like(neighbors), max(1, _BLOCK_DISTANCES // X.shape[0])
     for first in range(0, len(queries), step):
-        block = norms - 2 * X[queries[first : first + step]] @ X.T
+        block = _all_distances(X[queries[first : first + step]], X, metric)
         for query, distances in enumerate(block, first):
             distances[queries[query]] = -np.inf
             listed = distances[neighbors[query]]
@@ -34,8 +35,24 @@ def _true_ranks(X: Array, queries: Array, neighbors: Array) -> Array:
     return ranks
 
 
-def _pair_distances(points: Array, first: Array, second: Array) -> Array:
-    return np.linalg.norm(points[first] - points[second], axis=1)
+def _jaccard(shared: Array, sizes: Array) -> Array:
+    return (sizes - 2 * shared) / np.maximum(sizes - shared, 1)
+
+
+def _all_distances(some: Any, X: Any, metric: str) -> Array:
+    if metric != "jaccard":
+        return pairwise_distances(some, X, metric)
+    return _jaccard((some @ X.T).toarray(), some.sum(axis=1)[:, None] + X.sum(axis=1))
+
+
+def _pair_distances(points: Any, first: Array, second: Array, metric: str = "euclidean") -> Array:
+    def part(left: Any, right: Any) -> Array:
+        if metric != "jaccard":
+            return paired_distances(left, right, metric=metric)
+        return _jaccard((left * right).sum(axis=1), (left + right).sum(axis=1))
+
+    blocks = (slice(lo, lo + _QUERIES) for lo in range(0, len(first), _QUERIES))
+    return np.concatenate([part(points[first[at]], points[second[at]]) for at in blocks])
 
 
 def scores(
@@ -45,10 +62,10 @@ def scores(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
+    X : array-like or sparse matrix of shape (n_rows, n_features)
     embedding : array-like of shape (n_rows, n_components)
     labels : array-like of shape (n_rows,), optional
-    metric : {"euclidean", "cosine"}, default="euclidean"
+    metric : {"euclidean", "cosine", "manhattan", "jaccard"}, default="euclidean"
     n_neighbors : int, default=15
         Other rows in a neighbourhood. It must be below half of the rows.
 
@@ -60,26 +77,26 @@ def scores(
         `triplet`: the share of random triplets whose order of distances is kept.
         With labels, `accuracy` of a vote of the map neighbours, and the labels' `silhouette`.
     """
-    X, embedding = (
-        check_array(X, dtype=float, input_name="X"),
-        check_array(embedding, dtype=float, input_name="embedding"),
-    )
-    n, k, rng = len(X), n_neighbors, np.random.default_rng(0)
-    if metric not in ("euclidean", "cosine"):
-        raise ValueError(f"metric must be 'euclidean' or 'cosine', but is {metric!r}.")
+    X = check_array(X, accept_sparse="csr", dtype=float, input_name="X")
+    embedding = check_array(embedding, dtype=float, input_name="embedding")
+    n, k, rng = X.shape[0], n_neighbors, np.random.default_rng(0)
+    if metric not in _METRICS:
+        raise ValueError(f"metric must be one of {', '.join(_METRICS)}, but is {metric!r}.")
     if len(embedding) != n:
         raise ValueError(f"X has {n} rows, but the embedding has {len(embedding)}.")
     if not 0 < 2 * k < n:
         raise ValueError(f"n_neighbors must be positive and below half of the {n} rows.")
-    X = normalize(X) if metric == "cosine" else X
-    X = X - X.mean(axis=0)
+    if metric == "jaccard":
+        X = sp.csr_array(X != 0, dtype=float)
+    elif metric == "euclidean" and not sp.issparse(X):
+        X = X - X.mean(axis=0)
     queries = rng.choice(n, min(n, _QUERIES), replace=False)
     neighbors = _map_neighbors(embedding, queries, k)
-    ranks = _true_ranks(X, queries, neighbors)
+    ranks = _true_ranks(X, metric, queries, neighbors)
     anchor, one, other = rng.integers(0, n, (3, _PAIRS))
     true_order, map_order = (
-        _pair_distances(points, anchor, one) < _pair_distances(points, anchor, other)
-        for points in (X, embedding)
+        _pair_distances(points, anchor, one, how) < _pair_distances(points, anchor, other, how)
+        for points, how in ((X, metric), (embedding, "euclidean"))
     )
     result = {
         "recall": np.mean(ranks <= k),

@@ -1,11 +1,13 @@
 """The default engine, which also states what an engine does. Arrays go in and come out."""
 
+from typing import Any
+
 import numpy as np
 
 from unbend.graph import fuzzy
 from unbend.graph.tiles import Tiles, tile_lists
 from unbend.layout import adam, exact
-from unbend.neighbors.search import Distinct, Index, Lists, search
+from unbend.neighbors.search import Distinct, Lists, search
 from unbend.runtime.jit import Array
 from unbend.runtime.progress import Advance
 from unbend.runtime.threads import Workers
@@ -21,8 +23,8 @@ class Engine:
     ) -> tuple[Distinct, Lists]:
         return search(data, n_others, method, rng, self.workers, self.batch_size)
 
-    def query(self, index: Index, queries: Array, k: int) -> tuple[Array, Array]:
-        return index.query(queries, k, self.workers)
+    def query(self, data: Distinct, queries: Any, k: int) -> tuple[Array, Array]:
+        return data.index.query(queries, k, self.workers)
 
     def weigh(self, gaps: Array, target: float, workers: Workers) -> Array:
         return fuzzy.weigh(gaps, target, workers)

@@ -1,7 +1,7 @@
 """The PyTorch engine. It arranges tensors; the formulas are those that the kernels compile."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from unbend.graph.tiles import Tiles
 from unbend.layout import adam, exact
 from unbend.layout.curve import pair_terms
 from unbend.layout.epoch import Schedule, adam_step, repelling_row
-from unbend.neighbors.search import Distinct, Index, Lists, lists_of
+from unbend.neighbors.search import NEEDS_EUCLIDEAN, Distinct, Lists, lists_of
 from unbend.runtime.jit import Array
 from unbend.runtime.ops import fold
 from unbend.runtime.progress import Advance, no_progress
@@ -37,12 +37,14 @@ class TensorEngine(Engine):
         self, data: Distinct, n_others: int, method: str, rng: np.random.Generator
     ) -> tuple[Distinct, Lists]:
         """Brute force, whatever the method: it keeps every method's promise."""
-        found = self.query(data.index, data.index.rows, min(n_others + 1, len(data)))
+        found = self.query(data, data.index.rows, min(n_others + 1, len(data)))
         return data, lists_of(data, *found)
 
-    def query(self, index: Index, queries: Array, k: int) -> tuple[Array, Array]:
-        rows = self.device.keep(index.rows)
-        sought = rows if queries is index.rows else self.device.put(queries)
+    def query(self, data: Distinct, queries: Any, k: int) -> tuple[Array, Array]:
+        if not data.euclidean:
+            raise ValueError(f"A device {NEEDS_EUCLIDEAN} Choose device='cpu'.")
+        rows = self.device.keep(cast(Array, data.index.rows))
+        sought = rows if queries is data.index.rows else self.device.put(queries)
         indices, squared = nearest(self.device, rows, sought, k, self.batch_size)
         return indices.cpu().numpy(), squared.cpu().numpy()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,8 +17,10 @@ from unbend.engines.choose import start_engine
 from unbend.engines.cpu import Engine
 from unbend.estimators.inputs import MOST_COMPONENTS, as_matrix, is_supplied, warn_if_few
 from unbend.estimators.stored import parameter_entries, parameters_from
+from unbend.neighbors.door import distinct_rows
 from unbend.neighbors.novelty import novelty, novelty_unit
-from unbend.neighbors.search import Distinct, Lists, distinct_rows
+from unbend.neighbors.search import Distinct, Lists
+from unbend.neighbors.sparse_space import SparseSpace
 from unbend.neighbors.stored import distinct_from, entries_of
 from unbend.neighbors.supplied import supplied_lists
 from unbend.runtime.archive import Archive, write_archive
@@ -41,6 +44,7 @@ class Job:
     rng: np.random.Generator
     engine: Engine
     progress: Progress
+    y: Any
 
     @property
     def workers(self) -> Workers:
@@ -56,7 +60,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
 
     n_neighbors: int
     n_components: int
-    metric: str
+    metric: Any
+    metric_kwds: dict[str, Any] | None
     nn_method: str
     random_state: Any
     n_jobs: int | None
@@ -90,18 +95,20 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
-        y : ignored
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,), optional
+            Labels, which only `UMAP` uses. -1 marks a row without one.
         """
-        return self._fit(X, self._embed)
+        return self._fit(X, y, self._embed)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Make the map of `X`, and return a copy of `embedding_`.
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
-        y : ignored
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,), optional
+            Labels, which only `UMAP` uses. -1 marks a row without one.
         """
         return self.fit(X, y).embedding_.copy()
 
@@ -114,7 +121,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             self.__dict__ = before
             raise
 
-    def _fit(self, X: Any, embed: Callable[[Job], Array]) -> Self:
+    def _fit(self, X: Any, y: Any, embed: Callable[[Job], Array]) -> Self:
         self._validate_params()
         rng, progress = generator(self.random_state), Progress(self.verbose)
         n_others = int(self.n_neighbors) - self._counts_self
@@ -122,13 +129,13 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             with progress.stage("input"):
                 X = as_matrix(X, self)
                 self._check_against(X)
-                data = distinct_rows(X, self.metric, engine.workers)
+                data = distinct_rows(X, self.metric, self.metric_kwds, n_others, engine.workers)
                 warn_if_few(data, n_others)
             with progress.stage("neighbors"):
                 data, lists = self._neighbors(X, data, n_others, rng, engine)
                 searched = None if is_supplied(self.precomputed_knn) else lists
                 unit = novelty_unit(data, searched, engine.query)
-            points = embed(Job(data, lists, rng, engine, progress))
+            points = embed(Job(data, lists, rng, engine, progress, y))
             self._keep(data, points, max(1, lists.indices.shape[1]), unit)
             self.stage_seconds_ = progress.seconds
         return self
@@ -137,6 +144,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         self, X: Array, data: Distinct, n_others: int, rng: np.random.Generator, engine: Engine
     ) -> tuple[Distinct, Lists]:
         if is_supplied(self.precomputed_knn):
+            if self.metric == "precomputed":
+                raise ValueError("Give precomputed_knn or metric='precomputed', not both.")
             return data, supplied_lists(self.precomputed_knn, data, n_others, engine.workers)
         return engine.search(data, n_others, self.nn_method, rng)
 
@@ -153,7 +162,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like or sparse matrix of shape (n_rows, n_features)
 
         Returns
         -------
@@ -169,7 +178,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like or sparse matrix of shape (n_rows, n_features)
 
         Returns
         -------
@@ -182,9 +191,11 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     def _by_batch(self, X: Any, work: Callable[[Array, Engine], Array]) -> Array:
         check_is_fitted(self)
         X, space = as_matrix(X, self, reset=False), self._data.space
-        size = max(1, _BATCH_VALUES // (X.shape[1] + 16 * self._n_others))
+        stays_sparse = sp.issparse(X) and isinstance(space, SparseSpace)
+        per_row = X.nnz // X.shape[0] if stays_sparse else X.shape[1]
+        size = max(1, _BATCH_VALUES // (per_row + 16 * self._n_others))
         with start_engine(self.device, self.n_jobs) as engine:
-            starts = range(0, len(X), size)
+            starts = range(0, X.shape[0], size)
             batches = (space.rows(X[lo : lo + size], engine.workers, lo) for lo in starts)
             return np.concatenate([work(rows, engine) for rows in batches])
 
@@ -193,7 +204,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         positions = self._points[known]
         if len(new := np.flatnonzero(known < 0)):
             queries = rows if len(new) == len(rows) else rows[new]
-            indices, squared = engine.query(data.index, queries, self._n_others)
+            indices, squared = engine.query(data, queries, self._n_others)
             placed = self._place(queries, Lists(indices, data.space.lengths(squared)), engine)
             nearest, first = self._points[indices[:, 0]], _MUCH_NEARER**2 * squared[:, :1]
             second = np.maximum(squared[:, 1:2] if self._n_others > 1 else 0, first)
@@ -256,4 +267,5 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = [self._dtype]
+        tags.input_tags.sparse, tags.input_tags.pairwise = True, self.metric == "precomputed"
         return tags

@@ -32,7 +32,7 @@ class LaplacianEigenmaps(Embedder):
     degree_scaling : bool, default=True
         Divide the eigenvectors of the normalised Laplacian by the root of each row's degree, as
         Belkin and Niyogi's problem asks. `False` returns them as they are.
-    metric, nn_method, random_state, n_jobs, verbose
+    metric, metric_kwds, nn_method, random_state, n_jobs, verbose
         As in `UMAP`.
 
     Attributes
@@ -69,7 +69,8 @@ class LaplacianEigenmaps(Embedder):
         bandwidth_neighbor: int = 18,
         skip_harmonics: bool = False,
         degree_scaling: bool = True,
-        metric: str = "euclidean",
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
         nn_method: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -81,6 +82,7 @@ class LaplacianEigenmaps(Embedder):
         self.skip_harmonics = skip_harmonics
         self.degree_scaling = degree_scaling
         self.metric = metric
+        self.metric_kwds = metric_kwds
         self.nn_method = nn_method
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -94,9 +96,9 @@ class LaplacianEigenmaps(Embedder):
         solve = functools.partial(
             eigenmap,
             graph,
-            job.data.index.rows,
+            job.lists.indices,
+            job.data.outline(),
             self.n_components,
-            least_piece=job.lists.indices.shape[1] + 1,
             skip_harmonics=self.skip_harmonics,
             degree_scaling=self.degree_scaling,
             rng=job.rng,

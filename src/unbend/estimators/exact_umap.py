@@ -14,7 +14,7 @@ from unbend.layout.adam import Settings
 from unbend.layout.curve import ExactCurve
 from unbend.layout.exact import Objective
 from unbend.neighbors.precise import SPARE, rank_in_float64
-from unbend.neighbors.search import Distinct, Lists
+from unbend.neighbors.search import NEEDS_EUCLIDEAN, Distinct, Lists
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.start.scale import scaled
@@ -52,7 +52,7 @@ class ExactUMAP(FuzzyEmbedder):
         Of the distances that rank the neighbours in the fit. The layout is always float64.
     device : str, default="cpu"
         As in `UMAP`, except "mps", which has no float64.
-    metric, random_state, n_jobs, verbose
+    metric, metric_kwds, random_state, n_jobs, verbose
         As in `UMAP`.
 
     Attributes
@@ -98,7 +98,8 @@ class ExactUMAP(FuzzyEmbedder):
         init: Any = "landmark",
         knn_batch_size: int | None = None,
         precision: str = "float32",
-        metric: str = "euclidean",
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
         device: str = "cpu",
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -116,6 +117,7 @@ class ExactUMAP(FuzzyEmbedder):
         self.knn_batch_size = knn_batch_size
         self.precision = precision
         self.metric = metric
+        self.metric_kwds = metric_kwds
         self.device = device
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -132,6 +134,8 @@ class ExactUMAP(FuzzyEmbedder):
         engine.batch_size = self.knn_batch_size
         if self.precision == "float32":
             return engine.search(data, n_others, self.nn_method, rng)
+        if not data.euclidean:
+            raise ValueError(f"precision='float64' {NEEDS_EUCLIDEAN}")
         data, shortlists = engine.search(data, n_others + SPARE, self.nn_method, rng)
         return data, rank_in_float64(X, data, shortlists, n_others, engine.workers)
 

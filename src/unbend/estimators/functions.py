@@ -10,7 +10,8 @@ from unbend.engines.choose import start_engine
 from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_matrix, at_least, warn_if_few
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import tile
-from unbend.neighbors.search import Distinct, distinct_rows, put_self_first, search
+from unbend.neighbors.door import distinct_rows
+from unbend.neighbors.search import Distinct, put_self_first, search
 from unbend.neighbors.supplied import supplied_lists
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import generator
@@ -43,7 +44,7 @@ class Neighbors:
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_features)
+        X : array-like or sparse matrix of shape (n_queries, n_features)
         n_neighbors : int, optional
             By default, as many as in the first search. An approximate index is tuned to that
             number, so its recall falls for many more.
@@ -67,7 +68,7 @@ class Neighbors:
         k = int(k)
         with start_engine(self._device, n_jobs) as engine:
             queries = data.space.rows(X, engine.workers)
-            indices, squared = engine.query(data.index, queries, min(k, len(data)))
+            indices, squared = engine.query(data, queries, min(k, len(data)))
         indices, lengths = data.with_repeats(indices, data.space.lengths(squared), k)
         return Neighbors(indices, data.space.distances(lengths), data, self._device, self._columns)
 
@@ -79,7 +80,8 @@ def nearest_neighbors(
     X: Any,
     n_neighbors: int = 15,
     *,
-    metric: str = "euclidean",
+    metric: Any = "euclidean",
+    metric_kwds: dict[str, Any] | None = None,
     nn_method: str = "auto",
     device: str = "cpu",
     random_state: Any = 0,
@@ -89,10 +91,11 @@ def nearest_neighbors(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
+    X : array-like or sparse matrix of shape (n_rows, n_features)
     n_neighbors : int, default=15
         How many to find, counting the row itself.
-    metric : {"euclidean", "cosine"}, default="euclidean"
+    metric, metric_kwds
+        As in `UMAP`.
     nn_method : {"auto", "exact", "kd_tree", "brute_force", "approximate"}, default="auto"
         "auto" searches exactly where that is cheap. "approximate" works until a sample shows that
         it has found at least 95% of the true neighbours.
@@ -118,12 +121,14 @@ def nearest_neighbors(
     [[0.5, 3.5]]
     """
     columns, X = list(getattr(X, "columns", ())), as_matrix(X)
-    k = min(n_neighbors, len(X))
+    k = min(n_neighbors, X.shape[0])
     if k < n_neighbors:
         warn(f"n_neighbors is {n_neighbors}, but X has {k} row(s); using {k}.")
     with start_engine(device, n_jobs) as engine:
-        data = distinct_rows(X, metric, engine.workers)
+        data = distinct_rows(X, metric, metric_kwds, k - 1, engine.workers)
         data, lists = engine.search(data, k - 1, nn_method, generator(random_state))
+    if (lists.indices < 0).any():
+        raise ValueError(f"The given distances leave a row with fewer than {k - 1} neighbours.")
     everyone = np.arange(len(lists.indices), dtype=np.int32)
     indices = np.column_stack([everyone, lists.indices])
     indices, lengths = data.with_repeats(indices, np.pad(lists.lengths, ((0, 0), (1, 0))), k)
@@ -147,7 +152,8 @@ def landmark_start(
     graph: Any = None,
     n_neighbors: int = 15,
     n_landmarks: int = N_LANDMARKS,
-    metric: str = "euclidean",
+    metric: Any = "euclidean",
+    metric_kwds: dict[str, Any] | None = None,
     nn_method: str = "auto",
     random_state: Any = 0,
     n_jobs: int | None = -1,
@@ -156,7 +162,7 @@ def landmark_start(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features), optional
+    X : array-like or sparse matrix of shape (n_rows, n_features), optional
         The data. It may be left out if `graph` is given.
     n_components : int, default=2
     graph : sparse matrix, (indices, distances) or Neighbors, optional
@@ -165,7 +171,7 @@ def landmark_start(
         The most neighbours to use for a row, counting the row itself.
     n_landmarks : int, default=200
         The most landmarks to use. The time to place them grows with the cube of their number.
-    metric, nn_method, random_state, n_jobs
+    metric, metric_kwds, nn_method, random_state, n_jobs
         As in `nearest_neighbors`.
 
     Returns
@@ -188,13 +194,13 @@ def landmark_start(
             lists = supplied_lists(graph, None, n_neighbors - 1, workers)
             rows, places = None, np.arange(len(lists.indices))
         else:
-            data = distinct_rows(as_matrix(X), metric, workers)
+            data = distinct_rows(as_matrix(X), metric, metric_kwds, n_neighbors - 1, workers)
             warn_if_few(data, n_neighbors - 1)
             if graph is None:
                 data, lists = search(data, n_neighbors - 1, nn_method, rng, workers)
             else:
                 lists = supplied_lists(graph, data, n_neighbors - 1, workers)
-            rows, places = data.index.rows, data.places
+            rows, places = data.outline(), data.places
         edges = Fuzzy().graph(lists, workers)
         tiles = tile(edges, workers)
         points = landmark_positions(edges, tiles, rows, n_components, rng, workers, n_landmarks)

@@ -5,11 +5,20 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
+import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from unbend.engines.cpu import Engine
 from unbend.estimators.base import Embedder, Job
-from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, LARGEST_COORDINATE, as_map, at_least
+from unbend.estimators.inputs import (
+    EMBEDDER_CONSTRAINTS,
+    LARGEST_COORDINATE,
+    as_map,
+    at_least,
+    is_supplied,
+)
 from unbend.estimators.stored import graph_entries, graph_from
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
@@ -17,7 +26,10 @@ from unbend.graph.tiles import Tiles, tile
 from unbend.layout.adam import Settings
 from unbend.layout.curve import AnyCurve
 from unbend.layout.place import Placer
+from unbend.neighbors.metrics import BOUNDS
 from unbend.neighbors.search import Lists
+from unbend.neighbors.space import Space
+from unbend.neighbors.sparse_space import SparseSpace
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import new_key
@@ -30,6 +42,8 @@ MOST_EPOCHS = 1_000_000
 _PLACING_EPOCHS, _PLACING_RATE = 1 / 3, 1 / 8
 # It is also an extra among rows already in balance: full repulsion would push it to their rim.
 _PLACING_REPULSION = 0.8
+_ROUNDING = 1 - 1e-6
+_INVERSE_NEIGHBORS = 10
 
 FUZZY_CONSTRAINTS = {
     **EMBEDDER_CONSTRAINTS,
@@ -43,6 +57,13 @@ FUZZY_CONSTRAINTS = {
 }
 
 
+def _no_overlap(space: Space) -> float:
+    """Return the distance of rows with nothing in common. Only ties would choose among those."""
+    if isinstance(space, SparseSpace) and space.metric.name == "cosine":
+        return 1.0
+    return BOUNDS.get(space.metric.name, np.inf)
+
+
 class FuzzyEmbedder(Embedder):
     _counts_self = True
 
@@ -54,17 +75,25 @@ class FuzzyEmbedder(Embedder):
 
     def _check_against(self, X: Array) -> None:
         if not isinstance(self.init, str):
-            as_map(self.init, "init", (len(X), self.n_components))
+            as_map(self.init, "init", (X.shape[0], self.n_components))
 
-    def _connect(self, job: Job, fuzzy: Fuzzy) -> Graph:
+    def _connect(self, job: Job, fuzzy: Fuzzy, limit: float | None = None) -> Graph:
+        """Make the graph, without the edges of length `limit` or more."""
         self._fuzzy = fuzzy
         with job.progress.stage("graph"):
-            return fuzzy.graph(job.lists, job.workers, job.engine.weigh)
+            lists, space = job.lists, job.data.space
+            limit = _no_overlap(space) if limit is None else limit
+            if limit < np.inf and not is_supplied(self.precomputed_knn):
+                cut = space.distances(lists.lengths) >= limit * _ROUNDING
+                lists = Lists(
+                    np.where(cut, -1, lists.indices), np.where(cut, np.inf, lists.lengths)
+                )
+            return fuzzy.graph(lists, job.workers, job.engine.weigh)
 
     def _start(self, job: Job, graph: Graph) -> tuple[Tiles, Array]:
         """Return the graph's tiles and a start in arbitrary units, and set `graph_`."""
         rows, rng, workers, tiles = (
-            job.data.index.rows,
+            job.data.outline(),
             job.rng,
             job.workers,
             tile(graph, job.workers),
@@ -73,9 +102,11 @@ class FuzzyEmbedder(Embedder):
         def positions() -> Array:
             if not isinstance(self.init, str):
                 return as_map(self.init, "init")[job.data.firsts]
-            if self.init == "random" or len(rows) == 1:
-                return rng.random((len(rows), self.n_components))
+            if self.init == "random" or len(graph) == 1:
+                return rng.random((len(graph), self.n_components))
             if self.init == "pca":
+                if rows is None:
+                    raise ValueError("init='pca' needs features, but the metric is 'precomputed'.")
                 return pca_positions(rows, self.n_components, rng)
             if self.init == "spectral":
                 return spectral_positions(graph, rows, self.n_components, rng, workers)
@@ -102,6 +133,30 @@ class FuzzyEmbedder(Embedder):
     def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
         weights = self._fuzzy.directed(lists.lengths, engine.workers, engine.weigh)
         return self._placer.place(lists.indices, weights, engine.settle, engine.workers)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Estimate the data at positions in the map, from the training rows that lie nearest.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_points, n_components)
+
+        Returns
+        -------
+        float64 array of shape (n_points, n_features)
+            Under cosine, a mean of rows of unit length. Under jaccard and dice, shares of ones.
+        """
+        check_is_fitted(self)
+        points, (n, columns) = as_map(X, "X"), self._points.shape
+        if points.shape[1] != columns:
+            raise ValueError(f"X has {points.shape[1]} columns, but the map has {columns}.")
+        k = min(_INVERSE_NEIGHBORS, n)
+        distances, indices = self._placer.tree.query(points, range(1, k + 1))
+        shares = 1 / np.maximum(distances, np.finfo(np.float32).tiny)
+        shares = (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
+        matrix = shares.ravel(), indices.ravel(), np.arange(len(points) + 1) * k
+        mixing = sp.csr_array(matrix, (len(points), n))
+        return self._data.space.mixtures(mixing, self._data.index.rows)
 
     def _entries(self) -> dict[str, Any]:
         placer, settings = self._placer, self._placer.settings

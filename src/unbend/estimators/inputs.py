@@ -5,11 +5,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_array, validate_data
 
+from unbend.neighbors.metrics import ALIASES, METRICS
 from unbend.neighbors.search import NN_METHODS, Distinct
-from unbend.neighbors.space import METRICS
 from unbend.runtime.jit import Array
 from unbend.runtime.warn import warn
 
@@ -22,7 +23,8 @@ def at_least(least: int, most: int | None = None) -> Any:
 
 
 SEARCH_CONSTRAINTS: dict[str, list[Any]] = {
-    "metric": [StrOptions(set(METRICS))],
+    "metric": [StrOptions({*METRICS, *ALIASES}), callable],
+    "metric_kwds": [dict, None],
     "nn_method": [StrOptions(set(NN_METHODS))],
     "random_state": ["random_state", np.random.Generator],
     "n_jobs": [Integral, None],
@@ -48,22 +50,27 @@ def _check_column_order(X: Any, fitted: Array | None) -> None:
         )
 
 
-def as_matrix(X: Any, estimator: Any = None, reset: bool = True) -> Array:
-    """Return `X` as a 2-D numeric array, without a copy if it is one. Values are checked later."""
+def as_matrix(X: Any, estimator: Any = None, reset: bool = True) -> Any:
+    """Return `X` as a numeric array, or as a tidy copy if it is sparse. The door checks values."""
     kinds = [str(dtype).lower() for dtype in X.dtypes] if hasattr(X, "columns") else []
     for column, kind in enumerate(kinds):
         if kind.startswith(("date", "time", "duration")):
             raise ValueError(f"Column {X.columns[column]!r} holds {kind}. Convert it to numbers.")
     if "object" in kinds and hasattr(X, "isna"):
         X = X.mask(X.isna(), np.nan)  # pandas' own NA does not convert to a float
+    if sp.issparse(X):
+        X = X.tocsr()
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)
     if estimator is None:
-        X = check_array(X, ensure_all_finite=False, input_name="X")
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     else:
         if not reset:
             _check_column_order(X, getattr(estimator, "feature_names_in_", None))
-        X = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    if sp.issparse(X):
+        X = sp.csr_array(X.copy())
+        X.sum_duplicates()
     if X.dtype.kind in "Mm":
         raise ValueError(f"X holds dates or durations ({X.dtype}). Convert them to numbers.")
     return X.astype(float) if X.dtype == object else X

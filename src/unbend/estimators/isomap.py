@@ -25,7 +25,7 @@ class Isomap(Embedder):
     n_landmarks : int, default=100
         Rows, drawn at random, from which distances are measured. Time and memory grow with
         `n_rows * n_landmarks`. With as many as there are rows, this is full Isomap.
-    metric, nn_method, random_state, n_jobs, verbose
+    metric, metric_kwds, nn_method, random_state, n_jobs, verbose
         As in `UMAP`.
 
     Attributes
@@ -55,7 +55,8 @@ class Isomap(Embedder):
         *,
         n_neighbors: int = 15,
         n_landmarks: int = N_LANDMARKS,
-        metric: str = "euclidean",
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
         nn_method: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -65,6 +66,7 @@ class Isomap(Embedder):
         self.n_neighbors = n_neighbors
         self.n_landmarks = n_landmarks
         self.metric = metric
+        self.metric_kwds = metric_kwds
         self.nn_method = nn_method
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -80,7 +82,7 @@ class Isomap(Embedder):
         with job.progress.stage("graph"):
             self._longest = longest_edge(job.lists.lengths)
             graph = length_graph(job.lists, self._longest, job.workers)
-        shape = job.data.index.rows, self.n_components, self.n_landmarks
+        shape = job.data.outline(), self.n_components, self.n_landmarks
         with job.progress.stage("layout", min(self.n_landmarks, len(graph))) as advance:
             self._triangulation, points = isomap(graph, *shape, job.rng, job.workers, advance)
         self.n_connected_components_ = len(self._triangulation.offsets)

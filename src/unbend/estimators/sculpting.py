@@ -2,30 +2,39 @@
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from unbend.engines.cpu import Engine
 from unbend.estimators.base import Embedder, Job
 from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, as_map, at_least
 from unbend.graph.edges import Graph, length_graph, longest_edge
-from unbend.layout.relations import mean_length, nearer_half, without_shortcuts
+from unbend.layout.relations import mean_length, nearer_half, sides_of, without_shortcuts
 from unbend.layout.sculpt import Run, Sculpture, hidden_sides, mean_edge, run_all
-from unbend.neighbors.search import Lists
+from unbend.neighbors.search import NEEDS_EUCLIDEAN, Distinct, Lists
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import new_key
 from unbend.runtime.progress import no_progress
+from unbend.runtime.threads import Workers
 from unbend.start.components import arrangement
 from unbend.start.isomap import N_LANDMARKS, isomap
 from unbend.start.pca import pca_positions
 
 
-def _straight(lists: Lists, metric: str) -> Lists:
-    """Return the lists with the Euclidean distances between the stored rows."""
-    return Lists(lists.indices, np.sqrt(lists.lengths)) if metric == "cosine" else lists
+def _rows(data: Distinct) -> Array:
+    if not data.euclidean:
+        raise ValueError(f"ManifoldSculpting measures angles, so it {NEEDS_EUCLIDEAN}")
+    return cast(Array, data.index.rows)
+
+
+def _straight(lists: Lists, queries: Array, rows: Array, workers: Workers) -> Lists:
+    """Return the lists with the straight distances between the stored rows, whatever the metric."""
+    sides = sides_of(queries, rows, lists.indices, lists.indices, workers)
+    return Lists(lists.indices, np.sqrt(sides.near))
 
 
 class ManifoldSculpting(Embedder):
@@ -49,8 +58,8 @@ class ManifoldSculpting(Embedder):
         "geodesic" refines landmark Isomap. "pca" is the original algorithm, which often stays
         folded. Of an array with a row for each row of `X`, the first `n_components` columns are
         refined and the others squished.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        "cosine" sculpts the rows scaled to unit length.
+    metric, metric_kwds
+        One that reduces to Euclidean. Under "cosine", the rows are sculpted at unit length.
     nn_method, random_state, n_jobs, verbose
         As in `UMAP`.
 
@@ -96,7 +105,8 @@ class ManifoldSculpting(Embedder):
         max_iter: int = 5000,
         patience: int = 50,
         init: Any = "geodesic",
-        metric: str = "euclidean",
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
         nn_method: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -110,22 +120,31 @@ class ManifoldSculpting(Embedder):
         self.patience = patience
         self.init = init
         self.metric = metric
+        self.metric_kwds = metric_kwds
         self.nn_method = nn_method
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_against(self, X: Array) -> None:
+    def _check_against(self, X: Any) -> None:
+        if sp.issparse(X):
+            raise ValueError("ManifoldSculpting takes no sparse input. Reduce it first, as by PCA.")
         if not isinstance(self.init, str):
             shape = as_map(self.init, "init").shape
-            if shape[0] != len(X) or shape[1] < self.n_components:
+            if shape[0] != X.shape[0] or shape[1] < self.n_components:
                 raise ValueError(
-                    f"init has shape {shape}, but needs {len(X)} rows and at least "
+                    f"init has shape {shape}, but needs {X.shape[0]} rows and at least "
                     f"{self.n_components} columns."
                 )
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
     def _embed(self, job: Job) -> Array:
-        rows, workers, lists = job.data.index.rows, job.workers, _straight(job.lists, self.metric)
+        rows, workers = _rows(job.data), job.workers
+        lists = _straight(job.lists, rows, rows, workers)
         with job.progress.stage("graph"):
             longest = longest_edge(lists.lengths)
             graph = length_graph(lists, longest, workers)
@@ -156,7 +175,7 @@ class ManifoldSculpting(Embedder):
         self, job: Job, lists: Lists, graph: Graph, longest: float
     ) -> tuple[Lists, Array, Array]:
         """Return the lists to sculpt by, the start in all its dimensions, and those to keep."""
-        rows, workers = job.data.index.rows, job.workers
+        rows, workers = _rows(job.data), job.workers
         if not isinstance(self.init, str):
             whole = as_map(self.init, "init")[job.data.firsts]
         elif self.init == "pca":
@@ -174,7 +193,7 @@ class ManifoldSculpting(Embedder):
 
     def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
         points = self._sculpture.place(
-            queries, _straight(lists, self._data.space.metric), engine.workers
+            queries, _straight(lists, queries, self._sculpture.rows, engine.workers), engine.workers
         )
         return points * (self._sculpture.unit / self._data.space.scale)
 
@@ -199,7 +218,7 @@ class ManifoldSculpting(Embedder):
         self.n_iter_, self.converged_ = len(self.error_history_), archive.value("converged", bool)
         neighbors = array("sculpture.neighbors", np.int32, (n, None), 0, n - 1)
         self._sculpture = Sculpture(
-            self._data.index.rows,
+            _rows(self._data),
             Lists(neighbors, array("sculpture.lengths", np.float32, neighbors.shape, 0)),
             archive.value("sculpture.unit", float, 1e-38, 1e38),
             archive.value("longest_edge", float, 0, 1e38),

@@ -8,11 +8,14 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from unbend.estimators.base import Job
 from unbend.estimators.fuzzy import FUZZY_CONSTRAINTS, MOST_EPOCHS, FuzzyEmbedder
-from unbend.estimators.inputs import as_map, at_least
+from unbend.estimators.habits import check_habits
+from unbend.estimators.inputs import as_map, at_least, is_supplied
+from unbend.graph import supervised
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
 from unbend.layout import adam, sgd
 from unbend.layout.curve import Curve, fit_ab
+from unbend.layout.density import Density, data_radii
 from unbend.layout.place import balanced_unit
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
@@ -20,6 +23,7 @@ from unbend.runtime.keys import new_key
 from unbend.runtime.warn import warn
 from unbend.start.scale import scaled
 
+_DENSMAP_EPOCHS = 2  # times the usual, so that the radii have time to settle
 _WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
 
 
@@ -32,7 +36,12 @@ class UMAP(FuzzyEmbedder):
         The size of a neighbourhood, counting the row itself. Larger values favour the broad shape.
     n_components : int, default=2
         Dimensions of the map, at most 256.
-    metric : {"euclidean", "cosine"}, default="euclidean"
+    metric : str or function, default="euclidean"
+        Also "sqeuclidean", "cosine", "correlation", "manhattan", "chebyshev", "minkowski",
+        "canberra", "braycurtis", "seuclidean", "mahalanobis", "hellinger", "haversine", "hamming",
+        "jaccard", "dice", "precomputed", or a function of two rows that Numba can compile.
+    metric_kwds : dict, optional
+        As in SciPy: `p` and `w`, `V`, or `VI`. A function gets the values as further arguments.
     min_dist : float, default=0.1
         How closely points may pack. At most `spread`.
     spread : float, default=1.0
@@ -60,6 +69,17 @@ class UMAP(FuzzyEmbedder):
         and `spread`.
     optimizer : {"adam", "sgd"}, default="adam"
         "sgd" is the original edge-sampled optimiser: on one thread, and many times slower.
+    disconnection_distance : float, optional
+        Neighbours this far or further get no edge. By default, those with nothing in common.
+    target_metric : {"categorical", "l1", "l2", "manhattan", "euclidean"}, default="categorical"
+        Whether `y` holds classes, or numbers to compare.
+    target_weight : float, default=0.5
+        From 0 to 1: how far `y` overrules the data.
+    densmap : bool, default=False
+        Make the map's local density follow the data's.
+    dens_lambda, dens_frac, dens_var_shift : float, default=2.0, 0.3, 0.1
+        The strength of that aim, the final share of the epochs that pursue it, and a floor under
+        the variance of the map's radii.
     nn_method : {"auto", "exact", "kd_tree", "brute_force", "approximate"}, default="auto"
         See `nearest_neighbors`.
     precomputed_knn : (indices, distances), Neighbors or sparse matrix, optional
@@ -72,6 +92,8 @@ class UMAP(FuzzyEmbedder):
         Threads to use; -1 means all cores.
     verbose : bool, default=False
         Show a progress bar for each stage.
+    **habits
+        umap-learn's tuning arguments, such as `low_memory`, are accepted and have no effect.
 
     Attributes
     ----------
@@ -108,13 +130,22 @@ class UMAP(FuzzyEmbedder):
         "b": [Interval(Real, 0, 100, closed="right"), None],
         "optimizer": [StrOptions({"adam", "sgd"})],
         "precomputed_knn": [object],
+        "init": [StrOptions({"auto", "landmark", "spectral", "pca", "random"}), "array-like"],
+        "disconnection_distance": [Interval(Real, 0, np.inf, closed="right"), None],
+        "target_metric": [StrOptions({"categorical", *supervised.NORMS})],
+        "target_weight": [Interval(Real, 0, 1, closed="both")],
+        "densmap": ["boolean"],
+        "dens_lambda": [Interval(Real, 0, 1e6, closed="both")],
+        "dens_frac": [Interval(Real, 0, 1, closed="both")],
+        "dens_var_shift": [Interval(Real, 0, None, closed="left")],
     }
 
     def __init__(
         self,
         n_neighbors: int = 15,
         n_components: int = 2,
-        metric: str = "euclidean",
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
         *,
         min_dist: float = 0.1,
         spread: float = 1.0,
@@ -129,16 +160,26 @@ class UMAP(FuzzyEmbedder):
         a: float | None = None,
         b: float | None = None,
         optimizer: str = "adam",
+        disconnection_distance: float | None = None,
+        target_metric: str = "categorical",
+        target_weight: float = 0.5,
+        densmap: bool = False,
+        dens_lambda: float = 2.0,
+        dens_frac: float = 0.3,
+        dens_var_shift: float = 0.1,
         nn_method: str = "auto",
         precomputed_knn: Any = None,
         device: str = "cpu",
         random_state: Any = 0,
         n_jobs: int | None = -1,
         verbose: bool = False,
+        **habits: Any,
     ) -> None:
+        check_habits(habits)
         self.n_neighbors = n_neighbors
         self.n_components = n_components
         self.metric = metric
+        self.metric_kwds = metric_kwds
         self.min_dist = min_dist
         self.spread = spread
         self.init = init
@@ -152,6 +193,13 @@ class UMAP(FuzzyEmbedder):
         self.a = a
         self.b = b
         self.optimizer = optimizer
+        self.disconnection_distance = disconnection_distance
+        self.target_metric = target_metric
+        self.target_weight = target_weight
+        self.densmap = densmap
+        self.dens_lambda = dens_lambda
+        self.dens_frac = dens_frac
+        self.dens_var_shift = dens_var_shift
         self.nn_method = nn_method
         self.precomputed_knn = precomputed_knn
         self.device = device
@@ -183,7 +231,7 @@ class UMAP(FuzzyEmbedder):
         """
         embedding = as_map(embedding, "embedding")
         model = cls(**{"n_components": embedding.shape[1], **parameters})
-        return model._fit(X, lambda job: model._adopt(job, embedding))
+        return model._fit(X, None, lambda job: model._adopt(job, embedding))
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -193,22 +241,47 @@ class UMAP(FuzzyEmbedder):
             raise ValueError(f"min_dist ({self.min_dist}) must not exceed spread ({self.spread}).")
         if self.optimizer == "sgd" and self.device != "cpu":
             raise ValueError("optimizer='sgd' takes one step at a time, so it needs device='cpu'.")
+        if self.densmap and (self.optimizer != "adam" or self.device != "cpu"):
+            raise ValueError("densmap=True needs optimizer='adam' and device='cpu'.")
+        if self.disconnection_distance is not None and is_supplied(self.precomputed_knn):
+            raise ValueError("With precomputed_knn, mark far neighbours as -1 to disconnect them.")
 
     def _embed(self, job: Job) -> Array:
         graph, curve, settings = self._prepare(job)
         key, given = new_key(job.rng), not isinstance(self.init, str)
+        density = self._density(graph) if self.densmap else None
+        graph, classes = self._supervise(job, graph)
         with job.progress.stage("start"):
             tiles, points = self._start(job, graph)
             if given and not settings.n_epochs:
                 return self._finish(job, graph, points.astype(np.float32), settings)
+            if classes is not None and not given:
+                points = supervised.gathered(points, classes, self.target_weight)
             points = scaled(points, graph, job.rng, not settings.warm_up) * np.float32(self.spread)
         with job.progress.stage("layout", settings.n_epochs) as advance:
-            if self.optimizer == "adam":
-                points = job.engine.optimize(tiles, points, settings, key, advance)
-            else:
+            if self.optimizer == "sgd":
                 points = sgd.optimize(graph, points, curve, settings, key, advance)
+            elif density:
+                points = adam.optimize(tiles, points, settings, key, job.workers, advance, density)
+            else:
+                points = job.engine.optimize(tiles, points, settings, key, advance)
         points -= points[job.data.places].mean(axis=0, dtype=float)
         return self._finish(job, graph, points, settings)
+
+    def _density(self, graph: Graph) -> Density:
+        return Density(data_radii(graph), self.dens_lambda, self.dens_frac, self.dens_var_shift)
+
+    def _supervise(self, job: Job, graph: Graph) -> tuple[Graph, Array | None]:
+        """Return the graph as the labels change it, and the classes if there are any."""
+        if job.y is None:
+            return graph, None
+        if self.target_metric != "categorical":
+            how = supervised.NORMS[self.target_metric], self.target_weight, job.rng
+            return supervised.by_values(graph, job.y, job.data, *how), None
+        classes = supervised.classes_of(job.y, job.data)
+        if classes.max() < 0:
+            return graph, None
+        return supervised.by_classes(graph, classes, self.target_weight), classes
 
     def _adopt(self, job: Job, embedding: Array) -> Array:
         embedding = as_map(embedding, "embedding", (len(job.data.places), self.n_components))
@@ -225,13 +298,14 @@ class UMAP(FuzzyEmbedder):
     def _prepare(self, job: Job) -> tuple[Graph, Curve, adam.Settings]:
         """Make the graph, and fill in the parameters that were left open."""
         options = self.local_connectivity, self.bandwidth, self.set_op_mix_ratio
-        graph = self._connect(job, Fuzzy(*map(float, options)))
+        graph = self._connect(job, Fuzzy(*map(float, options)), self.disconnection_distance)
         if self.a is None or self.b is None:
             self.a_, self.b_ = fit_ab(float(self.min_dist), float(self.spread))
         else:
             self.a_, self.b_ = float(self.a), float(self.b)
         default_epochs = adam.default_epochs if self.optimizer == "adam" else sgd.default_epochs
-        self.n_epochs_ = default_epochs(len(graph)) if self.n_epochs is None else int(self.n_epochs)
+        usual = default_epochs(len(graph)) * (_DENSMAP_EPOCHS if self.densmap else 1)
+        self.n_epochs_ = usual if self.n_epochs is None else int(self.n_epochs)
         # These starts pile up distant rows, which full repulsion at once would shatter.
         rough = isinstance(self.init, str) and self.init in ("spectral", "random")
         curve = Curve.of(self.a_, self.b_, self.spread)

@@ -144,7 +144,8 @@ def longest_edge(lengths: Array) -> float:
     """Return the length at which to cut edges short, so that an outlier cannot dwarf a map."""
     if not lengths.size:
         return 1.0
-    return _OUTLYING * float(np.quantile(lengths[:, -1], _USUAL, method="lower")) or 1.0
+    furthest = np.where(lengths < np.inf, lengths, 0).max(axis=1)
+    return _OUTLYING * float(np.quantile(furthest, _USUAL, method="lower")) or 1.0
 
 
 def length_graph(lists: Lists, longest: float, workers: Workers) -> Graph:

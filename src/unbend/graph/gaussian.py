@@ -14,7 +14,7 @@ def sigmas_of(lengths: Array, bandwidth_neighbor: int) -> Array:
     """Return each row's distance to that neighbour, or to its last if it has fewer."""
     if not lengths.shape[1]:
         return np.ones(len(lengths), np.float32)
-    chosen = lengths[:, min(bandwidth_neighbor, lengths.shape[1]) - 1]
+    chosen = np.where(lengths < np.inf, lengths, 0)[:, :bandwidth_neighbor].max(axis=1)
     return np.maximum(chosen, np.float32(_LEAST_SIGMA))
 
 

@@ -2,11 +2,13 @@
 
 import functools
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from unbend.graph.tiles import Positions, Tiles
-from unbend.layout.curve import AnyCurve
+from unbend.layout.curve import AnyCurve, Curve
+from unbend.layout.density import Density
 from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, Adam, Schedule, move_tiles
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import mix
@@ -72,6 +74,7 @@ def optimize(
     key: np.uint64,
     workers: Workers,
     advance: Advance,
+    density: Density | None = None,
 ) -> Array:
     """Move all points together, each epoch by the positions of the one before."""
     positions, n_tiles = Positions.of(start), len(tiles.rows)
@@ -82,7 +85,10 @@ def optimize(
     )
     block = int(np.clip(-(-n_tiles // (4 * workers.count)), *_BLOCK_TILES))
     for epoch in range(settings.n_epochs):
-        arrays = tiles, positions.now, positions.next, positions.now
+        edges = tiles
+        if density and epoch >= (1 - density.share) * settings.n_epochs:
+            edges = density.tiles(tiles, positions, cast(Curve, settings.curve), workers)
+        arrays = edges, positions.now, positions.next, positions.now
         workers.run(
             move_tiles, n_tiles, block, *arrays, *state, (epoch, epoch + 1), positions.depth
         )

@@ -9,7 +9,6 @@ from scipy.spatial import KDTree
 from unbend.graph.edges import Graph, weighted_sums
 from unbend.graph.gaussian import exponents
 from unbend.linalg.eigen import laplacian_eigenpairs
-from unbend.neighbors.exact import ExactIndex
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 from unbend.start.components import arrangement, split
@@ -98,11 +97,22 @@ def _solve(
     return values[chosen], vectors[:, chosen] / roots
 
 
+def _nearest_solved(solved: Array, neighbors: Array) -> Array:
+    """Outliers hang by faint edges, so each borrows the place of a row that it leads to."""
+    models = np.append(np.where(solved, np.arange(len(solved)), -1), -1)  # the last is for gaps
+    while len(lost := np.flatnonzero(models[:-1] < 0)):
+        offers = models[neighbors[lost]]
+        models[lost] = offers[np.arange(len(lost)), (offers >= 0).argmax(axis=1)]
+        if (models[lost] < 0).all():  # they lead only to each other
+            models[lost] = solved.argmax()
+    return models[:-1]
+
+
 def eigenmap(
     graph: Graph,
-    rows: Array,
+    neighbors: Array,
+    rows: Array | None,
     n_components: int,
-    least_piece: int,
     skip_harmonics: bool,
     degree_scaling: bool,
     rng: np.random.Generator,
@@ -112,8 +122,8 @@ def eigenmap(
     weights = graph.matrix(graph.weights)
     pieces = graph.pieces(_FAINT)
     sizes = np.bincount(pieces)
-    least_piece = min(least_piece, sizes.max())
-    functions, roots = np.zeros((len(rows), n_components)), np.zeros(len(rows))
+    least_piece = min(neighbors.shape[1] + 1, sizes.max())
+    functions, roots = np.zeros((len(graph), n_components)), np.zeros(len(graph))
     eigenvalues = []
     for members, part in split(weights, pieces, least_piece):
         count = min(n_components, len(members) - 1)
@@ -123,11 +133,7 @@ def eigenmap(
             eigenvalues[-1][:count], functions[members, :count] = solved
             roots[members] = np.sqrt(part.sum(axis=1, dtype=float))
 
-    # Outliers hang by faint edges. Each borrows the place of the nearest row that was solved.
-    solved_rows, models = sizes[pieces] >= least_piece, np.arange(len(rows))
-    if not solved_rows.all():
-        nearest = ExactIndex(rows[solved_rows]).query(rows[~solved_rows], 1, workers)[0][:, 0]
-        models[~solved_rows] = np.flatnonzero(solved_rows)[nearest]
+    models = _nearest_solved(sizes[pieces] >= least_piece, neighbors)
     pieces = (np.cumsum(sizes >= least_piece) - 1)[pieces[models]].astype(np.int32)
     functions, stretches = functions[models], None if degree_scaling else roots[models]
     points = functions if stretches is None else functions * stretches[:, None]

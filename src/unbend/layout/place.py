@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from unbend.graph.edges import Graph
 from unbend.graph.tiles import padded
@@ -44,6 +45,10 @@ class Placer:
     @functools.cached_property
     def _reference(self) -> Array:
         return padded(self.points / np.float32(self.unit))
+
+    @functools.cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.points)
 
     def place(
         self, indices: Array, weights: Array, settle: Callable[..., Array], workers: Workers

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.metrics import euclidean_distances
 
 from unbend.neighbors.cells import CellIndex, Sketched
 from unbend.neighbors.distinct import inverse, reorder
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.kmeans import kmeans, nearest_centres
+from unbend.neighbors.measures import Squares
 from unbend.neighbors.refine import descend, descent_work
-from unbend.neighbors.sketch import Sketcher, coordinates
+from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
@@ -36,8 +36,8 @@ class _Truth:
     radii: Array
 
     @classmethod
-    def of(cls, rows: Array, sample: Array, k: int, workers: Workers) -> "_Truth":
-        indices, squared = ExactIndex(rows).query(rows[sample], k, workers)
+    def of(cls, exact: ExactIndex, sample: Array, k: int, workers: Workers) -> "_Truth":
+        indices, squared = exact.query(exact.rows[sample], k, workers)
         return cls(sample, indices[:, 1:], squared[:, -1:] * _TIE)
 
     def missing_recall(self, index: CellIndex, shortlists: Array, workers: Workers) -> float:
@@ -66,36 +66,37 @@ def _by_query(indices: Array, n: int) -> Array:
 
 
 def _cut_into_cells(
-    rows: Array,
+    exact: ExactIndex,
     sketched: Sketched | None,
     truth: _Truth,
     rng: np.random.Generator,
     workers: Workers,
 ) -> tuple[CellIndex, Array]:
     """Sort the rows and their sketches by cell, in place. Return their index and their order."""
+    rows, measure = exact.rows, exact.measure
     scanned = rows if sketched is None else sketched.sketches
     count = min(len(rows), int(_CELLS_PER_ROOT * len(rows) ** 0.5))
-    centres = kmeans(scanned, count, rng, workers)
-    cells = nearest_centres(scanned, centres, workers)
+    centres = kmeans(scanned, count, measure, rng, workers)
+    cells = nearest_centres(scanned, centres, measure, workers)
     order = np.argsort(cells.astype(np.min_scalar_type(count)), kind="stable")
     sample = scanned[truth.sample]
 
     def plan() -> int:
         if sketched is not None:
             reorder(sketched.sketches, order)
-        return _probes_needed(sample, centres, cells[truth.indices])
+        return _probes_needed(sample, ExactIndex(centres, measure), cells[truth.indices], workers)
 
     _, n_probes = workers.together(lambda: reorder(rows, order), plan)
     starts = np.searchsorted(cells[order], np.arange(count + 1))
-    return CellIndex(rows, centres, starts, n_probes, sketched), order
+    return CellIndex(rows, centres, starts, n_probes, sketched, measure), order
 
 
-def _probes_needed(sample: Array, centres: Array, cells_of_neighbors: Array) -> int:
+def _probes_needed(
+    sample: Array, centres: ExactIndex, cells_of_neighbors: Array, workers: Workers
+) -> int:
     """Return how many of its nearest cells hold nearly all of a row's true neighbours."""
-    remoteness = euclidean_distances(coordinates(sample).astype(float), coordinates(centres))
-    theirs = np.take_along_axis(remoteness, cells_of_neighbors, axis=1)
-    remoteness.sort(axis=1)
-    ranks = [np.searchsorted(*pair) for pair in zip(remoteness, theirs, strict=True)]
+    by_distance = centres.query(sample, len(centres.rows), workers)[0]
+    ranks = np.take_along_axis(np.argsort(by_distance, axis=1), cells_of_neighbors, axis=1)
     return int(np.quantile(ranks, _CELL_RECALL, method="higher")) + 1
 
 
@@ -105,33 +106,37 @@ def _search_until_recall(
     rows, scanned = index.rows, index.scanned
     # Where neighbours are strewn over many cells, descent finds the far ones more cheaply.
     probes_per_round = _PAIR_COST * descent_work(k - 1) * len(index.centres) // len(rows)
-    n_probes = min(index.n_probes, max(_FEWEST_PROBES, probes_per_round))
+    descends = isinstance(index.measure, Squares)
+    n_probes = min(index.n_probes, max(_FEWEST_PROBES, probes_per_round) if descends else len(rows))
     while True:
         trial = replace(index, n_probes=n_probes)
         lists = trial.shortlists(scanned, k, workers)
         missing, gain = truth.missing_recall(trial, lists, workers), np.inf
-        while 0 < missing < gain:  # rounds gain less and less: go on only if one more may do
+        # Rounds gain less and less, so go on only if one more may do.
+        while descends and 0 < missing < gain:
             descend(scanned, lists, index.shortlist_length(k), k - 1, workers)
             before, missing = missing, truth.missing_recall(trial, lists, workers)
             gain = before - missing
         if missing <= 0:
             return trial.finish(rows, scanned, lists, k, workers)
         if n_probes == len(index.centres):
-            return ExactIndex(rows).query(rows, k, workers)
+            return ExactIndex(rows, index.measure).query(rows, k, workers)
         n_probes = min(max(2 * n_probes, index.n_probes // 4), len(index.centres))
 
 
 def approximate_neighbors(
-    rows: Array, k: int, rng: np.random.Generator, workers: Workers
+    exact: ExactIndex, k: int, rng: np.random.Generator, workers: Workers
 ) -> tuple[CellIndex, Array, tuple[Array, Array]]:
-    """Sort `rows` in place. Return their index, their order, and each one's `k` nearest."""
+    """Sort the rows in place. Return their index, their order, and each one's `k` nearest."""
+    rows, sketchable = exact.rows, isinstance(exact.measure, Squares)
     size = min(len(rows), int(np.clip(_SAMPLE_WORK / rows.size, *_SAMPLE_RANGE)))
     sample = rng.choice(len(rows), size, replace=False)
     truth, sketcher = workers.together(
-        lambda: _Truth.of(rows, sample, k, workers), lambda: Sketcher.of(rows, rng)
+        lambda: _Truth.of(exact, sample, k, workers),
+        lambda: Sketcher.of(rows, rng) if sketchable else None,
     )
     sketched = None if sketcher is None else _sketched(rows, sketcher, truth, workers)
-    index, order = _cut_into_cells(rows, sketched, truth, rng, workers)
+    index, order = _cut_into_cells(exact, sketched, truth, rng, workers)
     moved_to = inverse(order)
     truth = _Truth(moved_to[truth.sample], moved_to[truth.indices], truth.radii)
     return index, order, _search_until_recall(index, truth, k, workers)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbend.neighbors.exact import scan_all
+from unbend.neighbors.measures import Measure, cost_of
 from unbend.neighbors.refine import rerank
-from unbend.neighbors.scan import empty_lists, new_panel, scan_groups, unpack
+from unbend.neighbors.scan import empty_lists, scan_groups, unpack
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes import WIDTH
@@ -51,6 +52,7 @@ class CellIndex:
     starts: Array  # cell c holds rows[starts[c] : starts[c + 1]]
     n_probes: int  # cells scanned for a query
     sketched: Sketched | None
+    measure: Measure
 
     @property
     def scanned(self) -> Array:
@@ -61,13 +63,15 @@ class CellIndex:
 
     def _scan(self, sketches: Array, queries: Array, targets: Array, k: int) -> Array:
         """List the `k` targets nearest each query, in the cells nearest its sketch."""
-        probes = unpack(scan_all(sketches, self.centres, self.n_probes), self.n_probes)[0]
-        lists, panel = empty_lists(len(queries), k), new_panel(targets)
+        probes = unpack(
+            scan_all(sketches, self.centres, self.n_probes, self.measure), self.n_probes
+        )[0]
+        lists = empty_lists(len(queries), k)
         groups = np.zeros(probes.size + WIDTH, np.int32)
         for first, last in (0, 1), (1, self.n_probes):  # own cell first: a tight bound early
             spans = np.zeros((len(self.centres), 2), np.int64)
             _group_by_cell(probes, first, last, groups, spans)
-            scan_groups(queries, groups, spans, targets, self.starts, lists, k, panel)
+            scan_groups(self.measure, queries, groups, spans, targets, self.starts, lists, k)
         return lists
 
     def shortlists(self, sketches: Array, k: int, workers: Workers) -> Array:
@@ -78,7 +82,7 @@ class CellIndex:
         def task(lo: int, hi: int) -> None:
             lists[lo:hi] = self._scan(sketches[lo:hi], sketches[lo:hi], self.scanned, length)
 
-        work = self.scanned.size * self.n_probes / len(self.centres)
+        work = cost_of(self.measure) * self.scanned.size * self.n_probes / len(self.centres)
         workers.run(task, len(sketches), block_rows(work / 8, multiple=_LEAST_QUERIES))
         return lists
 
@@ -101,7 +105,9 @@ class CellIndex:
                     lists = self._scan(sketches[redo], queries[redo], self.rows, k)
                     indices[redo], squared[redo] = unpack(lists, k)
             if len(redo := lo + np.flatnonzero(indices[lo:hi, -1] < 0)):  # its cells were tiny
-                indices[redo], squared[redo] = unpack(scan_all(queries[redo], self.rows, k), k)
+                indices[redo], squared[redo] = unpack(
+                    scan_all(queries[redo], self.rows, k, self.measure), k
+                )
 
         workers.run(check, len(queries), block_rows(4 * length * self.rows.shape[1]))
         return indices, squared

@@ -1,9 +1,11 @@
 """Finds equal rows, and rearranges rows in place."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
+from unbend.neighbors.inverted import SparseRows
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.keys import mix
 from unbend.runtime.threads import Workers, block_rows
@@ -24,14 +26,18 @@ def _salts(columns: int) -> Array:
     return mix(0, np.arange(1, columns + 1)) | np.uint64(1)
 
 
-def row_hashes(rows: Array, workers: Workers) -> Array:
+def row_hashes(rows: Any, workers: Workers) -> Array:
+    if isinstance(rows, SparseRows):
+        return rows.hashes()
     salts, hashes = _salts(rows.shape[1]), np.empty(len(rows), np.uint64)
     workers.run(_hash, len(rows), block_rows(rows.shape[1]), rows.view(np.uint32), salts, hashes)
     return hashes
 
 
-def equal_rows(left: Array, i: Array, right: Array, j: Array, workers: Workers) -> Array:
+def equal_rows(left: Any, i: Array, right: Any, j: Array, workers: Workers) -> Array:
     """Return whether each `left[i]` equals its `right[j]`."""
+    if isinstance(left, SparseRows):
+        return np.diff((left.matrix[i] != right.matrix[j]).indptr) == 0
     equal = np.empty(len(i), bool)
 
     def task(lo: int, hi: int) -> None:
@@ -69,7 +75,7 @@ def inverse(order: Array) -> Array:
     return moved_to
 
 
-def drop_repeats(rows: Array, workers: Workers) -> tuple[Array, Array]:
+def drop_repeats(rows: Any, workers: Workers) -> tuple[Any, Array]:
     """Move the distinct rows to the front. Return them, and where each old row now is."""
     hashes, everyone = row_hashes(rows, workers), np.arange(len(rows))
     if np.diff(np.sort(hashes)).all():
@@ -80,7 +86,10 @@ def drop_repeats(rows: Array, workers: Workers) -> tuple[Array, Array]:
     collided = repeats[~equal_rows(rows, repeats, rows, original[repeats], workers)]
     original[collided] = collided
     kept = original == everyone
+    places = (np.cumsum(kept) - 1)[original]
+    if isinstance(rows, SparseRows):
+        return rows[np.flatnonzero(kept)], places
     reorder(rows, np.argsort(~kept, kind="stable"))
     distinct = rows[: kept.sum()]
     mostly_repeats = 2 * len(distinct) < len(rows)  # then a view would hold on to dead memory
-    return distinct.copy() if mostly_repeats else distinct, (np.cumsum(kept) - 1)[original]
+    return distinct.copy() if mostly_repeats else distinct, places

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unbend.neighbors.scan import empty_lists, new_panel, scan_groups, unpack
+from unbend.neighbors.measures import SQUARES, Measure, cost_of
+from unbend.neighbors.scan import empty_lists, scan_groups, unpack
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers, block_rows
@@ -15,7 +16,7 @@ _LEAST_STRETCH = 256  # rows; fewer would not repay transposing the queries
 _MOST_QUERIES = 256  # in a block, so that small inputs still spread over threads
 
 
-def scan_all(queries: Array, rows: Array, k: int) -> Array:
+def scan_all(queries: Array, rows: Array, k: int, measure: Measure) -> Array:
     """Return each query's list of its `k` nearest rows, on this thread."""
     n, columns = rows.shape
     starts = np.append(np.arange(0, n, max(_LEAST_STRETCH, _STRETCH_VALUES // columns)), n)
@@ -23,13 +24,14 @@ def scan_all(queries: Array, rows: Array, k: int) -> Array:
     spans[:, 1] = len(queries)
     everyone = np.arange(len(queries) + WIDTH, dtype=np.int32) % len(queries)
     lists = empty_lists(len(queries), k)
-    scan_groups(queries, everyone, spans, rows, starts, lists, k, new_panel(rows))
+    scan_groups(measure, queries, everyone, spans, rows, starts, lists, k)
     return lists
 
 
 @dataclass(frozen=True)
 class ExactIndex:
     rows: Array
+    measure: Measure = SQUARES
 
     def query(
         self, queries: Array, k: int, workers: Workers, batch_size: int | None = None
@@ -38,10 +40,10 @@ class ExactIndex:
         lists = empty_lists(len(queries), k)
 
         def search(lo: int, hi: int) -> None:
-            lists[lo:hi] = scan_all(queries[lo:hi], self.rows, k)
+            lists[lo:hi] = scan_all(queries[lo:hi], self.rows, k, self.measure)
 
         least = min(4 * WIDTH, WIDTH * -(-len(queries) // (WIDTH * workers.count)))
         most = max(_MOST_QUERIES, len(queries) // (16 * workers.count))
-        block = block_rows(self.rows.size, most, least)
+        block = block_rows(self.rows.size * cost_of(self.measure), most, least)
         workers.run(search, len(queries), min(block, batch_size or block))
         return unpack(lists, k)

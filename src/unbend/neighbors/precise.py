@@ -3,7 +3,6 @@
 import numpy as np
 
 from unbend.neighbors.search import Distinct, Lists
-from unbend.neighbors.space import coordinates_of
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers, block_rows
 
@@ -18,7 +17,7 @@ def rank_in_float64(
     lists = Lists(np.empty(shape, np.int32), np.empty(shape, np.float32))
 
     def rows(places: Array) -> Array:
-        return coordinates_of(X[firsts[places]], space.metric).astype(float, copy=False)
+        return space.metric.coordinates(X[firsts[places]]).astype(float, copy=False)
 
     def task(lo: int, hi: int) -> None:
         own, indices, squared = (

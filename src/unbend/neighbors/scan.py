@@ -1,32 +1,31 @@
 """Scan rows for the nearest to each query: the inner loop of every index.
 
-A query's best rows so far are a sorted list of 64-bit keys, the squared distance above the row
+A query's best rows so far are a sorted list of 64-bit keys, a measure's value above the row
 number. Ties therefore go to the lower row, whatever the order of the scan. Distances are summed
 from differences, so nothing cancels and no result depends on the other queries.
 """
 
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from unbend.neighbors.measures import ONE, TILE, Custom, Measure, tile_of
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import WIDTH, Lanes, at_most, depth_of, full, shift_in
-from unbend.runtime.lanes_distance import WIDE_REGISTERS, add_squares, as_floats, no_squares
-from unbend.runtime.lanes_memory import aligned, broadcast_column, gather_columns, load, store
+from unbend.runtime.lanes import WIDTH, at_most, depth_of, full, shift_in
+from unbend.runtime.lanes_memory import aligned, gather_columns, load, store
 from unbend.runtime.ops import maximum, minimum
 
-# Rows compared with 16 queries at once: as many running sums as the registers hold.
-TILE = depth_of(8 if WIDE_REGISTERS else 4)
-ONE, _SQUARE = depth_of(1), depth_of(WIDTH)
-
-_NO_ROW = 0x7F800000_FFFFFFFF  # infinitely far, and row -1
+_SQUARE = depth_of(WIDTH)
+_ROUNDING, _LARGEST = 1e-5, 1e38  # limits on what a custom metric may return
+NO_ROW = 0x7F800000_FFFFFFFF  # infinitely far, and row -1
 
 
 def empty_lists(n: int, k: int) -> Array:
     """Make `n` lists with room for at least `k` keys."""
     lists = aligned((n, -(-k // WIDTH) * WIDTH), np.int64)
-    lists.fill(_NO_ROW)
+    lists.fill(NO_ROW)
     return lists
 
 
@@ -87,21 +86,20 @@ def fill_panel(
 
 
 @inline
-def _tile(panel: Panel, rows: Array, first_row: int) -> Lanes:
-    sums = no_squares(rows, TILE)
-    for column in range(rows.shape[1]):
-        values = broadcast_column(rows, first_row, column, TILE)
-        sums = add_squares(load(panel.columns, column, ONE), values, sums)
-    return as_floats(sums)
-
-
-@inline
 def scan_panel(
-    panel: Panel, group: Array, first: int, rows: Array, lo: int, hi: int, lists: Array, k: int
+    measure: Measure,
+    panel: Panel,
+    group: Array,
+    first: int,
+    rows: Array,
+    lo: int,
+    hi: int,
+    lists: Array,
+    k: int,
 ) -> None:
     """Offer `rows[lo:hi]` to the queries of a filled panel."""
     for first_row in range(lo, hi, len(TILE)):
-        sums = _tile(panel, rows, first_row)
+        sums = tile_of(measure, panel.columns, rows, first_row)
         store(panel.tile, 0, sums)
         for first_level in range(0, min(len(TILE), hi - first_row), 4):
             hits = at_most(sums, load(panel.bounds, 0, ONE), first_level)
@@ -116,7 +114,8 @@ def scan_panel(
 
 
 @kernel
-def scan_groups(
+def _scan_panels(
+    measure: Measure,
     queries: Array,
     groups: Array,
     group_spans: Array,
@@ -126,14 +125,62 @@ def scan_groups(
     k: int,
     panel: Panel,
 ) -> None:
-    """Offer each cell's rows to the queries `groups[begin:end]` of that cell's span.
-
-    `groups` ends with 16 spare entries, since a panel always reads that many.
-    """
     for cell in range(len(group_spans)):
         end = group_spans[cell, 1]
         for first in range(group_spans[cell, 0], end, WIDTH):
             fill_panel(panel, queries, groups, first, end - first, lists, k)
             scan_panel(
-                panel, groups, first, rows, cell_starts[cell], cell_starts[cell + 1], lists, k
+                measure,
+                panel,
+                groups,
+                first,
+                rows,
+                cell_starts[cell],
+                cell_starts[cell + 1],
+                lists,
+                k,
             )
+
+
+@numba.njit(nogil=True)  # not cached: the caller's function is part of its type
+def _scan_pairs(
+    function: Any,
+    arguments: tuple[Any, ...],
+    queries: Array,
+    groups: Array,
+    group_spans: Array,
+    rows: Array,
+    cell_starts: Array,
+    lists: Array,
+) -> None:
+    for cell in range(len(group_spans)):
+        for query in groups[group_spans[cell, 0] : group_spans[cell, 1]]:
+            for row in range(cell_starts[cell], cell_starts[cell + 1]):
+                distance = function(queries[query], rows[row], *arguments)
+                if not -_ROUNDING < distance < _LARGEST:
+                    raise ValueError("The metric returned a negative or non-finite distance.")
+                key = pack(abs(distance), row)
+                if key < lists[query, -1]:
+                    insert(lists, query, key)
+
+
+def scan_groups(
+    measure: Measure,
+    queries: Array,
+    groups: Array,
+    spans: Array,
+    rows: Array,
+    starts: Array,
+    lists: Array,
+    k: int,
+) -> None:
+    """Offer each cell's rows to the queries `groups[begin:end]` of that cell's span.
+
+    `groups` ends with 16 spare entries, since a panel always reads that many.
+    """
+    if isinstance(measure, Custom):
+        _scan_pairs(
+            measure.function, measure.arguments, queries, groups, spans, rows, starts, lists
+        )
+    else:
+        _scan_panels(measure, queries, groups, spans, rows, starts, lists, k, new_panel(rows))

@@ -2,21 +2,25 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from unbend.neighbors.approximate import approximate_neighbors
 from unbend.neighbors.cells import CellIndex
-from unbend.neighbors.distinct import drop_repeats, equal_rows, inverse, reorder, row_hashes
+from unbend.neighbors.distinct import equal_rows, inverse, reorder, row_hashes
 from unbend.neighbors.exact import ExactIndex
-from unbend.neighbors.space import Space, too_wide
+from unbend.neighbors.given import GivenIndex
+from unbend.neighbors.inverted import InvertedIndex
+from unbend.neighbors.measures import Squares, cost_of
+from unbend.neighbors.space import DenseSpace, Space, too_wide
 from unbend.neighbors.tree import TreeIndex, build_tree
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers, start_workers
-from unbend.runtime.warn import warn
 
-Index = ExactIndex | TreeIndex | CellIndex
+Index = ExactIndex | TreeIndex | CellIndex | InvertedIndex | GivenIndex
 
+NEEDS_EUCLIDEAN = "needs dense input and a metric that reduces to Euclidean."
 NN_METHODS = ("auto", "exact", "kd_tree", "brute_force", "approximate")
 
 _TREE_COLUMNS = 10  # with more, a tree prunes too little
@@ -26,8 +30,7 @@ _LIST_COST = 12  # keeping the lists costs a scan about as much as this many col
 _EXACT_WORK, _EXACT_ROWS = 1e10, 4096
 
 _UNDERFLOW = 1e-38  # a squared distance below this has lost its digits
-_MOST_UNRESOLVED = 0.25  # the share of rows that may be lost to float32 before the data is refused
-_FEW_MERGED = 15
+MOST_UNRESOLVED = 0.25  # the share of rows that may be lost to float32 before the data is refused
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,14 @@ class Distinct:
     def __len__(self) -> int:
         return len(self.index.rows)
 
+    @property
+    def euclidean(self) -> bool:
+        """Whether the rows are dense, and straight distances between them order the pairs."""
+        return isinstance(self.space, DenseSpace) and isinstance(self.space.measure, Squares)
+
+    def outline(self) -> Array | None:
+        return self.space.outline(self.index.rows)
+
     @functools.cached_property
     def _by_hash(self) -> tuple[Array, Array]:
         with start_workers(1) as workers:
@@ -48,7 +59,7 @@ class Distinct:
         order = np.argsort(hashes, kind="stable")
         return hashes[order], order
 
-    def find(self, rows: Array, workers: Workers) -> Array:
+    def find(self, rows: Any, workers: Workers) -> Array:
         """Return the distinct row that equals each of `rows`, or -1."""
         (hashes, order), wanted = self._by_hash, row_hashes(rows, workers)
         slots = np.minimum(np.searchsorted(hashes, wanted), len(hashes) - 1)
@@ -84,12 +95,15 @@ class Lists:
     lengths: Array
 
 
-def _resolve(method: str, n: int, columns: int, k: int) -> str:
-    cheap = n <= max(_EXACT_ROWS, 16 * k) or n * n * (columns + _LIST_COST) <= _EXACT_WORK
+def _resolve(method: str, data: Distinct, k: int) -> str:
+    n, columns = data.index.rows.shape
+    work = n * n * (columns * cost_of(data.space.measure) + _LIST_COST)
+    narrow = data.euclidean and columns <= _TREE_COLUMNS
     if method == "auto":
-        method = "exact" if cheap or columns <= _TREE_COLUMNS else "approximate"
+        cheap = n <= max(_EXACT_ROWS, 16 * k) or work <= _EXACT_WORK
+        method = "exact" if cheap or narrow else "approximate"
     if method == "exact":
-        return "kd_tree" if columns <= _TREE_COLUMNS else "brute_force"
+        return "kd_tree" if narrow else "brute_force"
     return "brute_force" if k < 2 else method
 
 
@@ -102,36 +116,13 @@ def put_self_first(indices: Array) -> Array:
     return indices
 
 
-def _unresolved(data: Distinct) -> str:
+def unresolved(data: Distinct) -> str:
     """Describe the value that is furthest from the centre."""
-    rows, space = data.index.rows[:, : data.space.n_features], data.space
+    space = cast(DenseSpace, data.space)
+    rows = cast(Array, data.index.rows)[:, : space.n_features]
     place, column = np.unravel_index(np.abs(rows).argmax(), rows.shape)
     value = float(rows[place, column]) / space.scale + space.centre[column]
     return too_wide(value, data.firsts[place], int(column))
-
-
-def _check_repeats(X: Array, data: Distinct, workers: Workers) -> None:
-    """Rounding may merge a few near-equal rows, but a whole group must not vanish unremarked."""
-    crowded = np.flatnonzero(np.bincount(data.places)[data.places] > _FEW_MERGED)
-    differing = crowded[~equal_rows(X, crowded, X, data.firsts[data.places[crowded]], workers)]
-    counts = np.bincount(data.places[differing])
-    lost = counts[counts > _FEW_MERGED].sum()
-    if lost > _MOST_UNRESOLVED * len(X):
-        raise ValueError(_unresolved(data))
-    if lost:
-        warn(
-            f"{lost} rows of X differ too little for float32 beside the rest, and count as repeats."
-        )
-
-
-def distinct_rows(X: Array, metric: str, workers: Workers) -> Distinct:
-    """Bring the data through the door."""
-    space, rows = Space.fit(X, metric, workers)
-    rows, places = drop_repeats(rows, workers)
-    data = Distinct(space, ExactIndex(rows), places)
-    if len(rows) < len(X) and metric == "euclidean":  # under cosine, unequal rows may be parallel
-        _check_repeats(X, data, workers)
-    return data
 
 
 def search(
@@ -143,27 +134,33 @@ def search(
     batch_size: int | None = None,
 ) -> tuple[Distinct, Lists]:
     """Index the rows, which reorders them in place, and list each one's nearest others."""
-    rows = data.index.rows
-    k = min(n_others + 1, len(rows))
-    method = _resolve(method, len(rows), rows.shape[1], k)
-    index: Index
-    if method == "approximate":
-        index, order, found = approximate_neighbors(rows, k, rng, workers)
+    index, order, k = data.index, np.arange(len(data)), min(n_others + 1, len(data))
+    if method == "kd_tree" and not data.euclidean:
+        raise ValueError(f"nn_method='kd_tree' {NEEDS_EUCLIDEAN}")
+    if isinstance(index, GivenIndex):
+        return data, Lists(*index.others(k - 1))
+    if not isinstance(index, ExactIndex):
+        found = index.query(cast(Any, index.rows), k, workers)
+    elif (method := _resolve(method, data, k)) == "approximate":
+        index, order, found = approximate_neighbors(index, k, rng, workers)
     elif method == "kd_tree":
-        order, axes, boxes = build_tree(rows, workers)
-        reorder(rows, order)
-        index = TreeIndex(rows, axes, boxes)
-        found = index.query(rows, k, workers)
+        order, axes, boxes = build_tree(index.rows, workers)
+        reorder(index.rows, order)
+        index = TreeIndex(index.rows, axes, boxes)
+        found = index.query(index.rows, k, workers)
     else:
-        index, order = ExactIndex(rows), np.arange(len(rows))
-        found = index.query(rows, k, workers, batch_size)
+        found = index.query(index.rows, k, workers, batch_size)
     data = Distinct(data.space, index, inverse(order)[data.places])
     return data, lists_of(data, *found)
 
 
 def lists_of(data: Distinct, indices: Array, squared: Array) -> Lists:
     """Drop each row from the result of its own query."""
-    if indices.shape[1] > 1 and np.mean(squared[:, -1] < _UNDERFLOW) > _MOST_UNRESOLVED:
-        raise ValueError(_unresolved(data))
+    if (
+        data.euclidean
+        and indices.shape[1] > 1
+        and np.mean(squared[:, -1] < _UNDERFLOW) > MOST_UNRESOLVED
+    ):
+        raise ValueError(unresolved(data))
     others = np.ascontiguousarray(put_self_first(indices)[:, 1:])
     return Lists(others, np.ascontiguousarray(data.space.lengths(squared[:, 1:])))

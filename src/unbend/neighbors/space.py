@@ -1,25 +1,24 @@
-"""The door: the caller's numbers become centred, scaled float32 rows.
+"""The door: the caller's numbers become rows for an index. A row's result depends on it alone."""
 
-Euclidean distance between these rows orders pairs as the metric does, so no index knows of metrics.
-"""
-
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
+from unbend.neighbors.measures import Measure
+from unbend.neighbors.metrics import DIRECTIONAL, Metric
 from unbend.runtime.jit import Array, kernel, read_only
 from unbend.runtime.lanes_memory import aligned
 from unbend.runtime.threads import Workers
 from unbend.runtime.warn import warn
 
-METRICS = ("euclidean", "cosine")
-
 _SAMPLE = 255  # rows that set the centre and the scale, neither of which need be precise
 _TYPICAL = 0.75  # the quantile of the rows' extents that is scaled to about 1
 LARGEST = 2.0**50  # in those units; beyond it, sums of squares could overflow float32
-_ROOMY = 2.0**40  # where the widest value is put if it does not fit; new rows may be wider still
-_BLOCK_VALUES = 1 << 19
+ROOMY = 2.0**40  # where the widest value is put if it does not fit; new rows may be wider still
+BLOCK_VALUES = 1 << 19
 
 
 @kernel
@@ -36,30 +35,23 @@ def _standardise(block: Array, centre: Array, scale: float, out: Array) -> int:
     return -1
 
 
-def _directions(block: Array) -> Array:
-    """Scale rows to unit length. An extra column gives all-zero rows a direction of their own."""
-    unit = np.zeros((len(block), block.shape[1] + 1))
-    values = unit[:, :-1]
-    values[:] = block
-    with np.errstate(invalid="ignore"):
-        if block.dtype == np.float64:  # only these can overflow or vanish when squared
-            values *= np.ldexp(1.0, -np.frexp(np.abs(block).max(axis=1))[1].clip(-1000))[:, None]
-        unit[:, -1] = ~values.any(axis=1)
-        unit *= 1 / np.sqrt(np.einsum("ij,ij->i", unit, unit))[:, None]
-    return unit
-
-
-def coordinates_of(block: Array, metric: str) -> Array:
-    block = np.ascontiguousarray(block, np.float32 if block.dtype == np.float32 else np.float64)
-    return _directions(block) if metric == "cosine" else block
-
-
-def _extents(X: Array, centre: Array) -> Array:
-    return np.maximum(X.max(axis=0) - centre, centre - X.min(axis=0))
-
-
-def _unit_scale(extent: float) -> float:
+def unit_scale(extent: float) -> float:
+    """Return the power of two that brings an extent to about 1."""
     return float(np.ldexp(1.0, -np.frexp(extent)[1].clip(-950)))
+
+
+def check_finite(block: Any, first_row: int = 0) -> None:
+    """Name the first value of a dense or sparse block that is not finite."""
+    if np.isfinite(block.data if sp.issparse(block) else block).all():
+        return
+    entries = sp.coo_array(block.astype(float))
+    bad = np.flatnonzero(~np.isfinite(entries.data))
+    first = bad[np.lexsort((entries.col[bad], entries.row[bad]))[0]]
+    kind, row = "NaN" if np.isnan(entries.data[first]) else "infinity", entries.row[first]
+    raise ValueError(
+        f"X contains {kind} at row {first_row + row}, column {entries.col[first]}. "
+        "Drop or fill in such values."
+    )
 
 
 def too_wide(value: float, row: int, column: int) -> str:
@@ -75,86 +67,115 @@ class _TooFarError(ValueError):
 
 
 @dataclass(frozen=True)
-class Space:
-    """Maps data to rows. A row's result depends on that row alone."""
-
-    metric: str
-    centre: Array
+class Space(ABC):
+    metric: Metric
+    n_features: int
     scale: float  # a power of two, so that scaling rounds nothing
 
+    @abstractmethod
+    def _rows(self, X: Any, workers: Workers, first_row: int) -> Any: ...
+
+    def rows(self, X: Any, workers: Workers, first_row: int = 0) -> Any:
+        """Return fresh rows for dense or sparse `X`, or raise `ValueError` at an unfit value."""
+        if X.shape[1] != self.n_features:
+            raise ValueError(f"X has {X.shape[1]} columns, but the index has {self.n_features}.")
+        return self._rows(X, workers, first_row)
+
+    @abstractmethod
+    def outline(self, rows: Any) -> Array | None:
+        """Return dense points whose straight distances roughly follow the metric's, for a start."""
+
+    @abstractmethod
+    def mixtures(self, shares: sp.csr_array, rows: Any) -> Array:
+        """Return weighted means of rows, as dense data."""
+
+    @property
+    def measure(self) -> Measure:
+        return self.metric.measure(self.n_features)
+
+    def lengths(self, measured: Array) -> Array:
+        return self.metric.lengths(measured, self.scale)
+
+    def distances(self, lengths: Array) -> Array:
+        return self.metric.distances(lengths, self.scale)
+
+    def _warn_of_blanks(self, blanks: Array, first_row: int) -> None:
+        if len(blanks):
+            kind = "constant" if self.metric.name == "correlation" else "all-zero"
+            warn(
+                f"X has {len(blanks)} {kind} row(s), first at row {first_row + blanks[0]}. They "
+                f"count as equal, at {self.metric.name} distance 1 from all other rows."
+            )
+
+    def _data_from(self, coordinates: Array) -> Array:
+        """Undo the metric's change of coordinates, as far as it can be undone."""
+        if not self.metric.plain and self.metric.name != "cosine":
+            raise ValueError(
+                f"The rows kept under {self.metric.name} do not lead back to the data."
+            )
+        return coordinates[:, : self.n_features]
+
+
+@dataclass(frozen=True)
+class DenseSpace(Space):
+    """Rows of float32, centred and scaled where the metric allows."""
+
+    centre: Array
+
     @classmethod
-    def fit(cls, X: Array, metric: str, workers: Workers) -> tuple["Space", Array]:
-        """Return the space of `X`, and its rows."""
-        space = cls._of_sample(X, metric)
+    def fit(cls, X: Any, metric: Metric, workers: Workers) -> tuple["DenseSpace", Array]:
+        """Centre on medians and scale by a quantile, which outliers cannot move."""
+        n, columns = X.shape
+        if not metric.scalable:
+            space = cls(metric, columns, 1.0, np.zeros(columns))
+            return space, space.rows(X, workers)
+        picks = np.linspace(0, n - 1, min(n, _SAMPLE)).astype(int)
+        sample = np.nan_to_num(metric.coordinates(X[picks]).astype(np.float64))
+        centre = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2].copy()
+
+        def extents(coordinates: Array) -> Array:
+            with np.errstate(over="ignore", invalid="ignore"):
+                found = np.abs(coordinates - centre).max(axis=1)
+            return found[(found > 0) & np.isfinite(found)]
+
+        def widest() -> float:
+            step = max(1, BLOCK_VALUES // columns)
+            blocks = (metric.coordinates(X[lo : lo + step]) for lo in range(0, n, step))
+            return max(extents(block).max(initial=0) for block in blocks) or 1.0
+
+        sampled = extents(sample)
+        typical = np.quantile(sampled, _TYPICAL, method="lower") if len(sampled) else widest()
+        space = cls(metric, columns, unit_scale(typical), centre)
         try:
             return space, space.rows(X, workers)
         except _TooFarError:  # most rows are nearly equal, or a few are remote: make room for those
-            with np.errstate(over="ignore", invalid="ignore"):
-                widest = 2.0 if metric == "cosine" else _extents(X, space.centre).max()
-            if np.isfinite(widest):
-                space = cls(metric, space.centre, _ROOMY * _unit_scale(widest))
+            space = cls(metric, columns, ROOMY * unit_scale(widest()), centre)
             return space, space.rows(X, workers)
 
-    @classmethod
-    def _of_sample(cls, X: Array, metric: str) -> "Space":
-        """Centre on medians and scale by a quantile, which outliers cannot move."""
-        picks = np.linspace(0, len(X) - 1, min(len(X), _SAMPLE)).astype(int)
-        sample = np.nan_to_num(coordinates_of(X[picks], metric).astype(np.float64))
-        centre = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2].copy()
-        with np.errstate(over="ignore", invalid="ignore"):
-            extents = np.abs(sample - centre).max(axis=1)
-            if not extents.any() and metric == "euclidean":  # the sample met one row only
-                extents = _extents(X, centre)
-        extents = extents[(extents > 0) & np.isfinite(extents)]
-        typical = np.quantile(extents, _TYPICAL, method="lower") if len(extents) else 1.0
-        return cls(metric, centre, _unit_scale(typical))
-
-    @property
-    def n_features(self) -> int:
-        return len(self.centre) - (self.metric == "cosine")
-
-    def rows(self, X: Array, workers: Workers, first_row: int = 0) -> Array:
-        """Return a fresh array of rows, or raise `ValueError` at the first value that is unfit."""
-        if X.shape[1] != self.n_features:
-            raise ValueError(f"X has {X.shape[1]} columns, but the index has {self.n_features}.")
-        rows = aligned((len(X), len(self.centre)), np.float32)
+    def _rows(self, X: Any, workers: Workers, first_row: int) -> Array:
+        rows = aligned((X.shape[0], len(self.centre)), np.float32)
         centre, unfit = read_only(self.centre), []
 
         def task(lo: int, hi: int) -> None:
-            block = read_only(coordinates_of(X[lo:hi], self.metric))
+            block = read_only(self.metric.coordinates(X[lo:hi]))
             if (row := _standardise(block, centre, self.scale, rows[lo:hi])) >= 0:
                 unfit.append(lo + row)
 
-        workers.run(task, len(X), max(1, _BLOCK_VALUES // X.shape[1]))
+        workers.run(task, len(rows), max(1, BLOCK_VALUES // X.shape[1]))
         if unfit:
-            raise self._refusal(X[min(unfit)], first_row + min(unfit))
-        if self.metric == "cosine":
-            zeros = np.flatnonzero(rows[:, -1] > (0.5 - self.centre[-1]) * self.scale)
-            if len(zeros):
-                warn(
-                    f"X has {len(zeros)} all-zero row(s), first at row {first_row + zeros[0]}. "
-                    "They have no direction, so they count as equal, at cosine distance 1 from "
-                    "all other rows."
-                )
+            row, values = first_row + min(unfit), X[min(unfit) : min(unfit) + 1]
+            check_finite(values, row)
+            with np.errstate(over="ignore"):
+                offsets = np.abs(self.metric.coordinates(values) - centre)
+            column = int(offsets[0, : X.shape[1]].argmax())
+            raise _TooFarError(too_wide(values[0, column], row, column))
+        if self.metric.name in DIRECTIONAL:
+            blanks = np.flatnonzero(rows[:, -1] > (0.5 - centre[-1]) * self.scale)
+            self._warn_of_blanks(blanks, first_row)
         return rows
 
-    def _refusal(self, values: Array, row: int) -> ValueError:
-        values = values.astype(np.float64)
-        if not (finite := np.isfinite(values)).all():
-            column = int(finite.argmin())
-            kind = "NaN" if np.isnan(values[column]) else "infinity"
-            return ValueError(
-                f"X contains {kind} at row {row}, column {column}. Drop or fill in such values."
-            )
-        with np.errstate(over="ignore"):
-            column = int(np.abs(values - self.centre[: len(values)]).argmax())
-        return _TooFarError(too_wide(values[column], row, column))
+    def outline(self, rows: Array) -> Array:
+        return rows
 
-    def lengths(self, squared: Array) -> Array:
-        """Turn squared distances between rows into the metric's distances, times a constant."""
-        return squared if self.metric == "cosine" else np.sqrt(squared)
-
-    def distances(self, lengths: Array) -> Any:
-        """Remove that constant, in float64."""
-        scaled = lengths.astype(np.float64) / self.scale
-        return scaled / (2 * self.scale) if self.metric == "cosine" else scaled
+    def mixtures(self, shares: sp.csr_array, rows: Array) -> Array:
+        return self._data_from((shares @ rows).astype(float) / self.scale + self.centre)

@@ -4,29 +4,62 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from unbend.neighbors.approximate import LONGEST_SHORTLIST
 from unbend.neighbors.cells import CellIndex, Sketched
 from unbend.neighbors.exact import ExactIndex
+from unbend.neighbors.given import GivenIndex, GivenSpace
+from unbend.neighbors.inverted import SparseRows
+from unbend.neighbors.measures import Measure, Squares
+from unbend.neighbors.metrics import METRICS, POWERS, Metric
 from unbend.neighbors.search import Distinct, Index
 from unbend.neighbors.sketch import Sketcher
-from unbend.neighbors.space import LARGEST, METRICS, Space
+from unbend.neighbors.space import LARGEST, DenseSpace, Space
+from unbend.neighbors.sparse_space import EXTRA_COLUMNS, BitSpace, SparseSpace
 from unbend.neighbors.tree import LEAF, TreeIndex
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes import WIDTH
 
+_SPACES = {"dense": DenseSpace, "bits": BitSpace, "sparse": SparseSpace, "given": GivenSpace}
+
+
+def matrix_entries(name: str, matrix: Any) -> dict[str, Any]:
+    return {
+        f"{name}.starts": matrix.indptr.astype(np.int64),
+        f"{name}.targets": matrix.indices.astype(np.int32),
+        f"{name}.weights": matrix.data.astype(np.float32),
+    }
+
+
+def matrix_from(archive: Archive, name: str, columns: int) -> sp.csr_array:
+    targets = archive.array(f"{name}.targets", np.int32, (None,), 0, columns - 1)
+    weights = archive.array(f"{name}.weights", np.float32, targets.shape, -LARGEST, LARGEST)
+    n = max(archive.value(f"{name}.starts", np.ndarray).size - 1, 1)
+    starts = archive.starts(f"{name}.starts", n, len(targets))
+    return sp.csr_array((weights, targets, starts), (n, columns))
+
 
 def entries_of(data: Distinct) -> dict[str, Any]:
-    index, space = data.index, data.space
-    entries = {
-        "space.metric": space.metric,
-        "space.centre": space.centre,
-        "space.scale": space.scale,
-        "rows": index.rows,
+    index, space, metric = data.index, data.space, data.space.metric
+    if metric.custom is not None:
+        raise ValueError(
+            "A model file holds no code, so it cannot hold a custom metric. Use pickle."
+        )
+    entries: dict[str, Any] = {
+        "space": next(name for name, kind in _SPACES.items() if isinstance(space, kind)),
+        **{f"space.{name}": value for name, value in vars(space).items()},
+        "space.metric": metric.name,
+        "space.p": metric.p,
+        "space.weights": metric.weights,
         "places": data.places.astype(np.int32),
         "index": "exact",
     }
+    rows = index.rows
+    entries |= (
+        matrix_entries("rows", rows.matrix) if isinstance(rows, SparseRows) else {"rows": rows}
+    )
     if isinstance(index, TreeIndex):
         entries |= {"index": "tree", "tree.axes": index.axes, "tree.boxes": index.boxes}
     elif isinstance(index, CellIndex):
@@ -66,10 +99,12 @@ def _sketched(archive: Archive, rows: Array) -> Sketched:
     )
 
 
-def _index(archive: Archive, rows: Array) -> Index:
+def _index(archive: Archive, rows: Array, measure: Measure) -> Index:
     kind, (n, columns) = archive.choice("index", ("exact", "tree", "cells")), rows.shape
     if kind == "exact":
-        return ExactIndex(rows)
+        return ExactIndex(rows, measure)
+    if (kind == "tree" or "sketch.rows" in archive) and not isinstance(measure, Squares):
+        raise archive.damaged("its index does not suit its metric")
     if kind == "tree":
         leaves = -(-n // LEAF)
         axes = archive.array("tree.axes", np.int32, (leaves,), 0, columns - 1)
@@ -82,18 +117,44 @@ def _index(archive: Archive, rows: Array) -> Index:
     )
     n_probes = archive.value("cells.n_probes", int, 1, len(centres))
     starts = archive.starts("cells.starts", len(centres), n)
-    return CellIndex(rows, centres, starts, n_probes, sketched)
+    return CellIndex(rows, centres, starts, n_probes, sketched, measure)
+
+
+def _metric(archive: Archive, columns: int) -> Metric:
+    name, weights = archive.choice("space.metric", METRICS), None
+    if archive.value("space.weights", object) is not None:
+        shape = (columns,) * (2 if name == "mahalanobis" else 1)
+        weights = archive.array("space.weights", np.float64, shape)
+    return Metric(name, archive.value("space.p", float, *POWERS), weights)
 
 
 def distinct_from(archive: Archive) -> Distinct:
     """Check every shape and index that a kernel will rely on."""
-    space = Space(
-        archive.choice("space.metric", METRICS),
-        archive.array("space.centre", np.float64, (None,)),
-        archive.value("space.scale", float, math.ulp(0)),
-    )
-    rows = archive.array("rows", np.float32, (None, len(space.centre)), -LARGEST, LARGEST)
-    places = archive.array("places", np.int32, (None,), 0, len(rows) - 1).astype(np.int64)
-    if not rows.size or not np.bincount(places, minlength=len(rows)).all():
+    columns = archive.value("space.n_features", int, 1, 2**31 - 1 - EXTRA_COLUMNS)
+    kind, metric = archive.choice("space", _SPACES), _metric(archive, columns)
+    common = metric, columns, archive.value("space.scale", float, math.ulp(0))
+    places = archive.array("places", np.int32, (None,), 0).astype(np.int64)
+    space: Space
+    index: Index
+    if kind == "dense":
+        width = metric.width(columns)
+        space = DenseSpace(*common, archive.array("space.centre", np.float64, (width,)))
+        rows = archive.array("rows", np.float32, (None, width), -LARGEST, LARGEST)
+        index = _index(archive, rows, space.measure)
+    elif kind == "bits":
+        space, rows = BitSpace(*common), archive.array("rows", np.int32, (None, -(-columns // 32)))
+        index = _index(archive, rows, space.measure)
+    elif kind == "sparse":
+        space = SparseSpace(*common)
+        index = space.index(SparseRows(matrix_from(archive, "rows", columns + EXTRA_COLUMNS)))
+    else:
+        width = archive.value("space.width", int, 1, columns)
+        ignored = archive.array("space.ignored", np.int64, (None,), 0, columns - 1)
+        space = GivenSpace(*common, width, ignored)
+        index = GivenIndex(archive.array("rows", np.int32, (None, 2 * width)), places)
+    n = len(index.rows)
+    if not n or places.max(initial=0) >= n or not np.bincount(places, minlength=n).all():
         raise archive.damaged("places does not name every one of the rows")
-    return Distinct(space, _index(archive, rows), places)
+    if kind == "given" and len(places) != columns:
+        raise archive.damaged("places does not match the columns of the distances")
+    return Distinct(space, index, places)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.neighbors.given import check_not_weights, nearest_distinct, stored_entries
 from unbend.neighbors.search import Distinct, Lists
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
@@ -14,23 +15,10 @@ _SELF_DISTANCE = 0.05  # of the largest distance in its row; rounding leaves les
 _UNIT_SAMPLE = 1000
 
 
-def _from_matrix(matrix: Any) -> tuple[Array, Array]:
-    matrix = sp.csr_array(matrix)
-    if matrix.nnz and np.allclose(matrix.copy().max(axis=1).toarray(), 1):
-        raise ValueError(
-            "The given graph peaks at 1 in every row, as similarities or a connectivity "
-            "matrix do. Give distances, for example from kneighbors_graph(..., mode='distance')."
-        )
-    counts = np.diff(matrix.indptr)
-    stored = np.arange(counts.max()) < counts[:, None]
-    indices, distances = np.full(stored.shape, -1), np.full(stored.shape, np.inf)
-    indices[stored], distances[stored] = matrix.indices, matrix.data
-    return indices, distances
-
-
 def as_arrays(supplied: Any) -> tuple[Array, Array]:
     if sp.issparse(supplied):
-        supplied = _from_matrix(supplied)
+        check_not_weights(sp.csr_array(supplied))
+        supplied = stored_entries(sp.csr_array(supplied))
     elif hasattr(supplied, "indices"):
         supplied = supplied.indices, supplied.distances
     if not isinstance(supplied, tuple | list) or len(supplied) not in (2, 3):
@@ -76,11 +64,16 @@ def _check(indices: Array, distances: Array) -> None:
 
 def _refill(lists: Lists, crowded: Array, data: Distinct, workers: Workers) -> None:
     """Search anew for the rows whose supplied lists were mostly repeats of a few rows."""
-    rows, k = data.index.rows, lists.indices.shape[1]
+    rows: Any = data.index.rows
+    k = lists.indices.shape[1]
     indices, squared = data.index.query(rows[crowded], k + 1, workers)
     # The supplied lengths have a unit of their own, which the other rows reveal.
     known = np.flatnonzero(np.isfinite(lists.lengths[:, 0]))[:_UNIT_SAMPLE]
-    own = data.space.lengths(((rows[known] - rows[lists.indices[known, 0]]) ** 2).sum(axis=1))
+    own = (
+        data.space.lengths(data.index.query(rows[known], 2, workers)[1][:, 1])
+        if len(known)
+        else known
+    )
     theirs = lists.lengths[known, 0].sum(dtype=float)
     unit = theirs / own.sum(dtype=float) if theirs and own.any() else 1
     lists.indices[crowded], lists.lengths[crowded] = (
@@ -103,22 +96,15 @@ def supplied_lists(supplied: Any, data: Distinct | None, n_others: int, workers:
     if available < min(n_others, len(firsts) - 1):
         warn(f"The given graph has only {available} neighbours for each row; using those.")
 
-    def sorted_by(keys: Array, *arrays: Array) -> list[Array]:
-        order = np.argsort(keys, axis=1, kind="stable")
-        return [np.take_along_axis(array, order, axis=1) for array in arrays]
-
     indices, distances = indices[firsts], distances[firsts].clip(0)
     listed = ((indices >= 0) & np.isfinite(distances)).sum(axis=1) - (indices.shape[1] - available)
     indices = np.where(indices < 0, -1, places[indices])
-    distances[(indices < 0) | (indices == np.arange(len(indices))[:, None])] = np.inf
-    indices, distances = sorted_by(indices, indices, distances)
-    distances[:, 1:][indices[:, 1:] == indices[:, :-1]] = np.inf
     kept = min(n_others, available, len(firsts) - 1)
-    indices, distances = (part[:, :kept] for part in sorted_by(distances, indices, distances))
+    indices[indices == np.arange(len(indices))[:, None]] = -1
+    indices, distances = nearest_distinct(indices, distances, kept)
     positive = distances[np.isfinite(distances) & (distances > 0)]
     lengths = distances / (np.median(positive) if len(positive) else 1)
     lengths = np.where(np.isinf(lengths), np.inf, np.minimum(lengths, 1e30))
-    indices = np.where(np.isinf(lengths), -1, indices)
     lists = Lists(
         np.ascontiguousarray(indices, np.int32), np.ascontiguousarray(lengths, np.float32)
     )

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unbend.neighbors.scan import ONE, Panel, empty_lists, fill_panel, new_panel, scan_panel, unpack
+from unbend.neighbors.measures import ONE, SQUARES
+from unbend.neighbors.scan import Panel, empty_lists, fill_panel, new_panel, scan_panel, unpack
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.keys import below, mix
 from unbend.runtime.lanes import WIDTH, at_most, full
@@ -115,7 +116,7 @@ def _walk(
                 continue
             if right - left == 1:
                 end = min(right * LEAF, len(rows))
-                scan_panel(panel, group, first, rows, left * LEAF, end, lists, k)
+                scan_panel(SQUARES, panel, group, first, rows, left * LEAF, end, lists, k)
                 continue
             middle = (left + right) // 2
             lower_first = panel.columns[axes[middle], 0] <= boxes[2 * middle, 1, axes[middle]]

@@ -127,7 +127,7 @@ def on_lanes(operation: Callable[..., Any]) -> Callable[[Function], Function]:
 
         infer_global(function, types.Function(Template))
         rest = types.VarArg(types.Any)
-        for operands in (LanesType, rest), (types.Number, LanesType):
+        for operands in (LanesType, rest), (types.Number, LanesType, rest):
             lower_builtin(function, *operands)(lower)
         return function
 

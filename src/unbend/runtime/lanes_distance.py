@@ -67,9 +67,17 @@ def no_squares(_: Any, rows: Any, depth: Any) -> Any:
 
 @vector_op
 def add_squares(_: Any, x: Any, y: Any, sums: Any) -> Any:
-    """`sums + (x - y)**2`."""
+    """`sums + (x - y)**2`, also for float64 scalars."""
+    if sums == types.float64:
+        return sums, lambda _, b, x, y, sums: b.fadd(sums, b.fmul(b.fsub(x, y), b.fsub(x, y)))
     floats = sums.dtype == types.float32
     return elementwise((x, y, sums), _add_float_squares if floats else _add_byte_squares)
+
+
+@vector_op
+def add_bits(_: Any, x: Any, sums: Any) -> Any:
+    """`sums` plus the number of bits set in `x`."""
+    return elementwise((x, sums), lambda b, x, sums: b.add(sums, call(b, "ctpop", x)))
 
 
 @vector_op

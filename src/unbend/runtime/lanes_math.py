@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+from numba.extending import overload
+
 from unbend.runtime.jit import inline
-from unbend.runtime.lanes import Lanes
+from unbend.runtime.lanes import Lanes, LanesType
 from unbend.runtime.ops import (
     exponent,
     floor,
@@ -33,9 +35,9 @@ def rough_power(x: Lanes, y: Any) -> Lanes:
     """`x**y` to about 0.1%, continuous in `x`. It is held between `2**-60` and `2**60`."""
     m = mantissa(x) - 1
     series = multiply_add(multiply_add(m, 0.1563861, -0.5772507), m, 1.4208646)
-    power = minimum(maximum(multiply_add(series, m, exponent(x)) * y, -60), 60)
-    whole = floor(power)
-    part = power - whole
+    scaled = minimum(maximum(multiply_add(series, m, exponent(x)) * y, -60), 60)
+    whole = floor(scaled)
+    part = scaled - whole
     series = multiply_add(multiply_add(part, 0.0780245, 0.2260672), part, 0.6959083)
     return times_power_of_two(multiply_add(series, part, 1), whole)
 
@@ -49,8 +51,8 @@ def arccos(x: Lanes) -> Lanes:
     return if_less(x, 0, math.pi - acute, acute)
 
 
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(9, -1, -1))
-_LOG_SERIES = tuple(2 / power for power in range(13, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(order) for order in range(9, -1, -1))
+_LOG_SERIES = tuple(2 / order for order in range(13, 0, -2))
 _LN2, _ROOT2 = math.log(2), math.sqrt(2)
 
 
@@ -61,8 +63,8 @@ def exp(x: Lanes) -> Lanes:
     whole = floor(multiply_add(x, 1 / _LN2, 0.5))
     part = multiply_add(whole, -_LN2, x)
     series = multiply_add(part, _EXP_SERIES[0], _EXP_SERIES[1])
-    for power in range(2, len(_EXP_SERIES)):
-        series = multiply_add(series, part, _EXP_SERIES[power])
+    for order in range(2, len(_EXP_SERIES)):
+        series = multiply_add(series, part, _EXP_SERIES[order])
     return times_power_of_two(series, whole)
 
 
@@ -71,6 +73,18 @@ def log(x: Lanes) -> Lanes:
     """To 1e-12 in float64, for positive `x`."""
     ratio = (mantissa(x) - _ROOT2) / (mantissa(x) + _ROOT2)
     series = multiply_add(ratio * ratio, _LOG_SERIES[0], _LOG_SERIES[1])
-    for power in range(2, len(_LOG_SERIES)):
-        series = multiply_add(series, ratio * ratio, _LOG_SERIES[power])
+    for order in range(2, len(_LOG_SERIES)):
+        series = multiply_add(series, ratio * ratio, _LOG_SERIES[order])
     return multiply_add(series, ratio, (exponent(x) + 0.5) * _LN2)
+
+
+def power(x: Lanes, y: float) -> Lanes:
+    """`x**y` for `x` of at least 0. On `Lanes` it is held between `exp(-80)` and `exp(80)`."""
+    return x**y
+
+
+@overload(power, strict=False, jit_options={"forceinline": True})
+def _compiled_power(x: Any, y: Any) -> Any:
+    if isinstance(x, LanesType):
+        return lambda x, y: exp(minimum(log(x) * y, 80))
+    return lambda x, y: x**y

@@ -5,9 +5,11 @@ these and the arithmetic operators therefore serve both engines. A tensor's last
 part of a stack's levels.
 """
 
+import operator
 from typing import Any
 
 from llvmlite import ir
+from numba import types
 from numba.extending import overload
 
 from unbend.runtime.lanes import (
@@ -34,6 +36,16 @@ def minimum(x: Lanes, y: Any) -> Lanes:
 @on_lanes(lambda builder, x, y: builder.select(less(builder, y, x), x, y))
 def maximum(x: Lanes, y: Any) -> Lanes:
     return x.clip(min=y)
+
+
+@overload(maximum, strict=False)
+def _scalar_maximum(x: Any, y: Any) -> Any:
+    return (lambda x, y: max(x, y)) if isinstance(x, types.Float) else None
+
+
+on_lanes(lambda builder, x: call(builder, "fabs", x))(abs)
+on_lanes(ir.IRBuilder.xor)(operator.xor)
+on_lanes(ir.IRBuilder.or_)(operator.or_)
 
 
 @on_lanes(lambda builder, x, y, p, q: builder.select(less(builder, x, y), p, q))

@@ -44,7 +44,7 @@ def _pack(guides: Array, sides: Array) -> Array:
 
 
 def arrangement(
-    points: Array, components: Array, rows: Array, rng: np.random.Generator, resize: bool
+    points: Array, components: Array, rows: Array | None, rng: np.random.Generator, resize: bool
 ) -> tuple[Array, Array]:
     """Return an offset and a factor for each component, which set them side by side.
 
@@ -55,12 +55,13 @@ def arrangement(
     factors = np.ones(len(sizes))
     if len(sizes) == 1:
         return np.zeros((1, points.shape[1])), factors
-    members = sp.csr_array((np.ones(len(rows), np.float32), (components, np.arange(len(rows)))))
+    members = sp.csr_array((np.ones(len(points), np.float32), (components, np.arange(len(points)))))
     means, radii = members @ points / sizes[:, None], np.zeros(len(sizes))
     np.maximum.at(radii, components, np.abs(points - means[components]).max(axis=1))
     radii[radii == 0] = radii.max() or 1
     if resize:
         factors = np.sqrt(sizes / sizes.max()) * radii[sizes.argmax()] / radii
-    guides = pca_positions(members @ rows / sizes[:, None], points.shape[1], rng)
+    guides = means if rows is None else members @ rows / sizes[:, None]
+    guides = pca_positions(guides, points.shape[1], rng)
     centres = _pack(guides, 2 * _PITCH * radii * factors)
-    return centres - sizes @ centres / len(rows) - means * factors[:, None], factors
+    return centres - sizes @ centres / len(points) - means * factors[:, None], factors

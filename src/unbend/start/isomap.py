@@ -85,7 +85,7 @@ def _projection(distances: Array, n_components: int) -> Array:
 
 def isomap(
     graph: Graph,
-    rows: Array,
+    rows: Array | None,
     n_components: int,
     n_landmarks: int,
     rng: np.random.Generator,

@@ -15,7 +15,7 @@ _FAR = 4.0  # standard deviations; a loosely tied handful of rows can lie far be
 
 
 def spectral_positions(
-    graph: Graph, rows: Array, n_components: int, rng: np.random.Generator, workers: Workers
+    graph: Graph, rows: Array | None, n_components: int, rng: np.random.Generator, workers: Workers
 ) -> Array:
     points = rng.standard_normal((len(graph), n_components))
     weights = graph.matrix(np.maximum(graph.weights, _LEAST_WEIGHT))

@@ -1,0 +1,37 @@
+"""Finds features and graphs where scanpy keeps them."""
+
+from typing import Any
+
+from anndata import AnnData
+
+_FEW_GENES = 50  # scanpy uses `X` itself up to this many
+
+
+def feature_key(adata: AnnData, use_rep: str | None, n_pcs: int | None) -> str:
+    if use_rep is None:
+        use_rep = "X" if adata.n_vars <= _FEW_GENES or n_pcs == 0 else "X_pca"
+    if use_rep != "X" and use_rep not in adata.obsm:
+        raise ValueError(
+            f"obsm has no {use_rep!r}, only {list(adata.obsm)}. "
+            "Run scanpy.pp.pca first, or set use_rep."
+        )
+    return use_rep
+
+
+def features(adata: AnnData, use_rep: str | None, n_pcs: int | None) -> Any:
+    if (key := feature_key(adata, use_rep, n_pcs)) == "X":
+        return adata.X
+    values = adata.obsm[key]
+    values = values.to_numpy() if hasattr(values, "to_numpy") else values
+    if n_pcs and n_pcs > values.shape[1]:
+        raise ValueError(f"n_pcs is {n_pcs}, but obsm[{key!r}] has {values.shape[1]} columns.")
+    return values[:, : n_pcs or None]
+
+
+def neighbor_settings(adata: AnnData, neighbors_key: str | None) -> dict[str, Any]:
+    """Return what a neighbour search recorded, or nothing if there has been none."""
+    if neighbors_key is not None and neighbors_key not in adata.uns:
+        raise ValueError(
+            f"uns has no {neighbors_key!r}. Pass it as key_added to `neighbors` first."
+        )
+    return dict(adata.uns.get(neighbors_key or "neighbors", {}))

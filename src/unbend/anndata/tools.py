@@ -1,0 +1,168 @@
+"""Neighbours and maps of an AnnData object."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from anndata import AnnData
+
+from unbend.anndata.keys import features, neighbor_settings
+from unbend.estimators.eigenmaps import LaplacianEigenmaps
+from unbend.estimators.functions import nearest_neighbors
+from unbend.estimators.given_graph import GraphUMAP, fuzzy_weights
+from unbend.estimators.transformer import as_graph
+
+
+def neighbors(
+    adata: AnnData,
+    n_neighbors: int = 15,
+    n_pcs: int | None = None,
+    *,
+    use_rep: str | None = None,
+    metric: str = "euclidean",
+    metric_kwds: dict[str, Any] | None = None,
+    random_state: int = 0,
+    key_added: str | None = None,
+    copy: bool = False,
+    n_jobs: int | None = -1,
+) -> AnnData | None:
+    """Find the neighbours and their fuzzy graph, in place of `scanpy.pp.neighbors`.
+
+    Parameters
+    ----------
+    adata : AnnData
+    n_neighbors : int, default=15
+        Counting the cell itself.
+    n_pcs : int, optional
+        Use only this many columns of the representation.
+    use_rep : str, optional
+        "X" or a key of `obsm`. By default "X_pca", or `X` if there are at most 50 genes.
+    metric, metric_kwds, random_state, n_jobs
+        As in `unbend.UMAP`.
+    key_added : str, optional
+        Write `uns[key]`, `obsp[key + "_distances"]` and `obsp[key + "_connectivities"]`, in place
+        of `uns["neighbors"]`, `obsp["distances"]` and `obsp["connectivities"]`.
+    copy : bool, default=False
+        Return a changed copy, and leave `adata` alone.
+    """
+    search = {"metric": metric, "metric_kwds": metric_kwds, "random_state": random_state}
+    found = nearest_neighbors(features(adata, use_rep, n_pcs), n_neighbors, **search, n_jobs=n_jobs)
+    adata, prefix = adata.copy() if copy else adata, f"{key_added}_" if key_added else ""
+    adata.obsp[f"{prefix}distances"] = as_graph(found, adata.n_obs, skip=1)
+    adata.obsp[f"{prefix}connectivities"] = fuzzy_weights(found, n_jobs)
+    used = search | {"n_neighbors": found.indices.shape[1], "method": "umap"}
+    used |= {"use_rep": use_rep, "n_pcs": n_pcs}
+    adata.uns[key_added or "neighbors"] = {
+        "connectivities_key": f"{prefix}connectivities",
+        "distances_key": f"{prefix}distances",
+        "params": {name: value for name, value in used.items() if value is not None},
+    }
+    return adata if copy else None
+
+
+def _start(adata: AnnData, init_pos: Any) -> Any:
+    if not isinstance(init_pos, str):
+        return init_pos
+    if init_pos == "paga":
+        paga = adata.uns.get("paga", {})
+        if "pos" not in paga:
+            raise ValueError("init_pos='paga' needs scanpy.tl.paga and scanpy.pl.paga first.")
+        return np.asarray(paga["pos"])[adata.obs[paga["groups"]].cat.codes]
+    return adata.obsm.get(init_pos, init_pos)
+
+
+def umap(
+    adata: AnnData,
+    *,
+    min_dist: float = 0.5,
+    spread: float = 1.0,
+    n_components: int = 2,
+    maxiter: int | None = None,
+    alpha: float = 1.0,
+    gamma: float = 1.0,
+    negative_sample_rate: int = 5,
+    init_pos: Any = "landmark",
+    random_state: int = 0,
+    a: float | None = None,
+    b: float | None = None,
+    key_added: str | None = None,
+    neighbors_key: str | None = None,
+    copy: bool = False,
+    n_jobs: int | None = -1,
+) -> AnnData | None:
+    """Lay out the stored graph, whichever tool made it, in place of `scanpy.tl.umap`.
+
+    Parameters
+    ----------
+    adata : AnnData
+    min_dist, spread, n_components, negative_sample_rate, random_state, a, b, n_jobs
+        As in `unbend.UMAP`, with scanpy's default for `min_dist`.
+    maxiter, alpha, gamma
+        scanpy's names for `n_epochs`, `learning_rate` and `repulsion_strength`.
+    init_pos : str or array, default="landmark"
+        A start of `unbend.UMAP`, "paga", a key of `obsm`, or coordinates.
+    key_added : str, optional
+        Write `obsm[key]` and `uns[key]`, in place of `obsm["X_umap"]` and `uns["umap"]`.
+    neighbors_key : str, optional
+        The `key_added` of the neighbour search.
+    copy : bool, default=False
+        Return a changed copy, and leave `adata` alone.
+    """
+    settings = neighbor_settings(adata, neighbors_key)
+    key, used = settings.get("connectivities_key", "connectivities"), settings.get("params", {})
+    if key not in adata.obsp:
+        raise ValueError(f"obsp has no {key!r}. Run unbend.anndata.neighbors first.")
+    try:
+        X = features(adata, used.get("use_rep"), used.get("n_pcs"))
+    except ValueError:  # a graph from elsewhere may come without its features
+        X = None
+    model = GraphUMAP(
+        n_components=n_components,
+        min_dist=min_dist,
+        spread=spread,
+        init=_start(adata, init_pos),
+        n_epochs=maxiter,
+        learning_rate=alpha,
+        repulsion_strength=gamma,
+        negative_sample_rate=negative_sample_rate,
+        a=a,
+        b=b,
+        random_state=random_state,
+        n_jobs=n_jobs,
+    )
+    lengths = adata.obsp.get(settings.get("distances_key", "distances"))
+    points = model.lay_out(sp.csr_array(adata.obsp[key]), lengths, X)
+    adata = adata.copy() if copy else adata
+    adata.obsm[key_added or "X_umap"] = points
+    adata.uns[key_added or "umap"] = {"params": {"a": model.a_, "b": model.b_}}
+    return adata if copy else None
+
+
+def eigenmaps(
+    adata: AnnData,
+    n_components: int = 2,
+    *,
+    n_pcs: int | None = None,
+    use_rep: str | None = None,
+    key_added: str | None = None,
+    copy: bool = False,
+    **parameters: Any,
+) -> AnnData | None:
+    """Make a Laplacian eigenmap, on a neighbour graph of its own.
+
+    Parameters
+    ----------
+    adata : AnnData
+    n_components : int, default=2
+    n_pcs, use_rep, copy
+        As in `neighbors`.
+    key_added : str, optional
+        Write `obsm[key]` and `uns[key]`, in place of `obsm["X_eigenmaps"]` and `uns["eigenmaps"]`.
+    **parameters
+        For `unbend.LaplacianEigenmaps`.
+    """
+    model = LaplacianEigenmaps(n_components, **parameters).fit(features(adata, use_rep, n_pcs))
+    adata = adata.copy() if copy else adata
+    adata.obsm[key_added or "X_eigenmaps"] = model.embedding_
+    adata.uns[key_added or "eigenmaps"] = {"eigenvalues": model.eigenvalues_}
+    return adata if copy else None

@@ -1,0 +1,71 @@
+"""The neighbour search as a scikit-learn transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from unbend.estimators.functions import Neighbors, nearest_neighbors
+
+
+def as_graph(found: Neighbors, columns: int, skip: int = 0) -> sp.csr_matrix:
+    """Return lists as a sparse matrix in the order of distance, without their first `skip`."""
+    indices, distances = found.indices[:, skip:], found.distances[:, skip:]
+    starts = np.arange(len(indices) + 1) * indices.shape[1]
+    return sp.csr_matrix((distances.flatten(), indices.flatten(), starts), (len(indices), columns))
+
+
+class NeighborsTransformer(TransformerMixin, BaseEstimator):
+    """Turn rows into a sparse graph of distances, as scikit-learn's `KNeighborsTransformer` does.
+
+    It suits `scanpy.pp.neighbors(transformer=...)`, and estimators with `metric="precomputed"`.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=15
+        Each row of the result has one entry more than this: a training row comes first itself.
+    metric, metric_kwds, nn_method, device, random_state, n_jobs
+        As in `nearest_neighbors`.
+
+    Attributes
+    ----------
+    neighbors_ : Neighbors
+        Those of the training rows.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 15,
+        *,
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
+        nn_method: str = "auto",
+        device: str = "cpu",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.metric_kwds = metric_kwds
+        self.nn_method = nn_method
+        self.device = device
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index the rows of `X`. `y` is ignored."""
+        self.neighbors_ = nearest_neighbors(
+            X, **self.get_params() | {"n_neighbors": self.n_neighbors + 1}
+        )
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> sp.csr_matrix:
+        """Return the graph of `X` on itself."""
+        return as_graph(self.fit(X).neighbors_, len(self.neighbors_.indices))
+
+    def transform(self, X: Any) -> sp.csr_matrix:
+        """Return the distances from the rows of `X` to their nearest training rows."""
+        check_is_fitted(self)
+        return as_graph(self.neighbors_.query(X, n_jobs=self.n_jobs), len(self.neighbors_.indices))

@@ -1,0 +1,102 @@
+"""Labels weaken the edges between unlike rows."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from unbend.graph.edges import Graph
+from unbend.neighbors.search import Distinct
+from unbend.runtime.jit import Array, read_only
+
+NORMS = {"l1": 1, "manhattan": 1, "l2": 2, "euclidean": 2}
+# An edge's weight is multiplied by exp(-penalty). These are umap-learn's penalties.
+_UNKNOWN, _UNLIKE = 1.0, 2.5
+_LARGEST_PENALTY = 50.0  # leaves a trace, so that a row with only unlike neighbours keeps them
+_PAIRS = 10_000
+
+
+def _one_per_row(y: Any, n: int) -> Array:
+    y = np.asarray(y)
+    if y.ndim not in (1, 2) or len(y) != n:
+        raise ValueError(f"y has shape {y.shape}, but X has {n} rows.")
+    return y.reshape(n, -1)
+
+
+def _unlabelled(label: Any) -> bool:
+    return label is None or str(label) in ("-1", "-1.0", "nan", "<NA>")
+
+
+def classes_of(y: Any, data: Distinct) -> Array:
+    """Number the classes of the distinct rows. -1 is no label, or equal rows that disagree."""
+    y = _one_per_row(y, len(data.places))
+    if y.shape[1] != 1:
+        raise ValueError("Classes need one column of y. For numbers, set target_metric='l2'.")
+    numbers: dict[Any, int] = {}
+    labels, codes = (
+        (y[:, 0], np.arange(len(y)))
+        if y.dtype == object
+        else np.unique(y[:, 0], return_inverse=True)
+    )
+    if any(isinstance(label, Real) and not _unlabelled(label) and label % 1 for label in labels):
+        raise ValueError("y has fractions, so it holds no classes. Set target_metric='l2'.")
+    known = [-1 if _unlabelled(x) else numbers.setdefault(x, len(numbers)) for x in labels]
+    codes = np.array(known)[codes]
+    low, high = np.full(len(data), len(numbers)), np.full(len(data), -1)
+    np.minimum.at(low, data.places[codes >= 0], codes[codes >= 0])
+    np.maximum.at(high, data.places, codes)
+    return np.where(low == high, high, -1)
+
+
+def _far(weight: float) -> float:
+    return min(_UNLIKE / (1 - weight), _LARGEST_PENALTY) if weight < 1 else _LARGEST_PENALTY
+
+
+def _reweigh(graph: Graph, penalties: Array) -> Graph:
+    """Apply the penalties, then give each row back one edge of full weight."""
+    counts, penalties = np.diff(graph.starts), penalties.astype(np.float32, copy=False)
+    weights = graph.weights * np.exp(-penalties)
+    strongest = np.full(len(graph), np.finfo(np.float32).tiny, np.float32)
+    if weights.size:
+        found = np.maximum.reduceat(weights, graph.starts[:-1][counts > 0])
+        strongest[counts > 0] = np.maximum(found, strongest[0])
+    out, back = weights / np.repeat(strongest, counts), weights / strongest[graph.targets]
+    # Longer edges keep the cells of the landmark start within one class.
+    lengths = graph.lengths * (1 + penalties)
+    return replace(graph, weights=read_only(out + back - out * back), lengths=read_only(lengths))
+
+
+def by_classes(graph: Graph, classes: Array, weight: float) -> Graph:
+    classes = classes.astype(np.int32)
+    own, theirs = np.repeat(classes, np.diff(graph.starts)), classes[graph.targets]
+    penalties = (own != theirs) * np.float32(_far(weight))
+    penalties[(own < 0) | (theirs < 0)] = _UNKNOWN
+    return _reweigh(graph, penalties)
+
+
+def by_values(
+    graph: Graph, y: Any, data: Distinct, norm: int, weight: float, rng: np.random.Generator
+) -> Graph:
+    """Two rows count as of unlike class when their values differ as much as a random pair's do."""
+    values = _one_per_row(y, len(data.places)).astype(float)[data.firsts]
+    values[~np.isfinite(values)] = np.nan
+
+    def gaps(first: Array, second: Array) -> Array:
+        return np.linalg.norm(values[first] - values[second], norm, axis=1)
+
+    pairs = gaps(*rng.integers(len(values), size=(2, _PAIRS)))
+    usual = np.median(pairs[pairs > 0]) if (pairs > 0).any() else 1.0
+    shares = gaps(np.repeat(np.arange(len(graph)), np.diff(graph.starts)), graph.targets) / usual
+    return _reweigh(graph, np.nan_to_num(np.minimum(shares, 1) * _far(weight), nan=_UNKNOWN))
+
+
+def gathered(points: Array, classes: Array, weight: float) -> Array:
+    """Draw labelled rows towards the mean of their class, so that the classes start apart."""
+    labelled = classes >= 0
+    members = classes[labelled]
+    sizes = np.maximum(np.bincount(members), 1)
+    means = np.column_stack([np.bincount(members, axis) / sizes for axis in points[labelled].T])
+    points = points.copy()
+    points[labelled] += (means[members] - points[labelled]) * (1 - np.exp(-_far(weight) / _UNLIKE))
+    return points

@@ -1,0 +1,128 @@
+"""densMAP (Narayan, Berger and Cho 2021): make local radii in the map follow those in the data.
+
+Its term pulls or pushes along the edges only, so it enters as a change to their weights before each
+epoch, and the epoch itself stays as it is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbend.graph.edges import Graph
+from unbend.graph.tiles import Positions, Tiles, padded
+from unbend.layout.curve import Curve, attraction
+from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.lanes import Depth, Lanes, depth_of, full
+from unbend.runtime.lanes_math import rough_power
+from unbend.runtime.lanes_memory import gather, load, scatter, store
+from unbend.runtime.ops import dot, if_less, maximum, minimum, sqrt
+from unbend.runtime.threads import Workers
+
+_BLOCK_TILES = 512
+_LEAST = 1e-8  # keeps the logarithm of a radius finite
+_ONE = depth_of(1)
+
+
+@inline
+def _edge(
+    tiles: Tiles, slot: int, here: Lanes, points: Array, curve: Curve
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Return an edge's squared length, its power, and its similarity; 0 for a spare edge."""
+    offset = gather(points, tiles.targets, slot, here) - here
+    squared = dot(offset, offset) + curve.touching
+    powered = rough_power(squared, curve.b)
+    return (
+        squared,
+        powered,
+        if_less(0.0, load(tiles.weights, slot, _ONE), 1 / (1 + curve.a * powered), 0.0),
+    )
+
+
+@kernel
+def _radii(
+    lo: int,
+    hi: int,
+    tiles: Tiles,
+    points: Array,
+    curve: Curve,
+    out: tuple[Array, Array],
+    depth: Depth,
+) -> None:
+    for tile in range(lo, hi):
+        here = gather(points, tiles.rows, tile, depth)
+        total = spread = full(np.float32(0), _ONE)
+        for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
+            squared, _, similarity = _edge(tiles, slot, here, points, curve)
+            total, spread = total + similarity, spread + similarity * squared
+        scatter(out[0], tiles.rows, tile, total)
+        scatter(out[1], tiles.rows, tile, spread)
+
+
+@kernel
+def _reweigh(
+    lo: int,
+    hi: int,
+    tiles: Tiles,
+    points: Array,
+    curve: Curve,
+    factors: tuple[Array, Array],
+    out: Array,
+    depth: Depth,
+) -> None:
+    for tile in range(lo, hi):
+        here = gather(points, tiles.rows, tile, depth)
+        own = gather(factors[0], tiles.rows, tile, _ONE), gather(factors[1], tiles.rows, tile, _ONE)
+        for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
+            squared, powered, similarity = _edge(tiles, slot, here, points, curve)
+            by_total = own[0] + gather(factors[0], tiles.targets, slot, _ONE)
+            by_spread = own[1] + gather(factors[1], tiles.targets, slot, _ONE)
+            decay = curve.b * (1 - similarity)
+            outward = similarity * (by_spread * (1 - decay) + by_total * decay / squared)
+            weight = load(tiles.weights, slot, _ONE)
+            limit = weight * curve.limit / sqrt(squared)
+            outward = minimum(maximum(outward, 0 - limit), limit)
+            store(out, slot, weight - outward / attraction(curve, squared, powered))
+
+
+def data_radii(graph: Graph) -> Array:
+    """Return the logarithm of each row's weighted mean squared distance to its neighbours."""
+    weights = graph.weights.astype(float)
+    sums = (
+        graph.matrix(values) @ np.ones(len(graph))
+        for values in (weights * graph.lengths.astype(float) ** 2, weights)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        radii = np.log(np.divide(*sums))
+    known = np.isfinite(radii)
+    return np.where(known, radii, radii[known].mean() if known.any() else 0)
+
+
+@dataclass(frozen=True)
+class Density:
+    radii: Array  # in the data
+    strength: float
+    share: float  # of the epochs, at the end
+    variance_shift: float
+
+    def tiles(self, tiles: Tiles, positions: Positions, curve: Curve, workers: Workers) -> Tiles:
+        """Return tiles whose weights add the gradient of the correlation of the radii."""
+        n, count, points = len(self.radii), len(tiles.rows), positions.now
+        total, spread = padded(np.zeros((n, 1))), padded(np.zeros((n, 1)))
+        workers.run(
+            _radii, count, _BLOCK_TILES, tiles, points, curve, (total, spread), positions.depth
+        )
+        total, spread = (np.maximum(part[:n, 0], _LEAST) for part in (total, spread))
+        shown = np.log(spread / total)
+        shown, wanted = (
+            shown - shown.mean(),
+            (self.radii - self.radii.mean()) / (self.radii.std() or 1),
+        )
+        variance = shown.var() + self.variance_shift + _LEAST
+        slopes = (wanted - shown * np.mean(shown * wanted) / variance) / variance**0.5
+        slopes *= 2 * self.strength * tiles.degrees.sum() / n
+        factors = padded((slopes / total)[:, None]), padded((slopes / spread)[:, None])
+        weights = np.empty_like(tiles.weights)
+        workers.run(
+            _reweigh, count, _BLOCK_TILES, tiles, points, curve, factors, weights, positions.depth
+        )
+        return tiles._replace(weights=weights)

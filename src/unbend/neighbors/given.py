@@ -1,0 +1,142 @@
+"""`metric="precomputed"`: a row is its distances to the training rows, cut to the nearest few."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from unbend.neighbors.metrics import Metric
+from unbend.neighbors.scan import NO_ROW, unpack
+from unbend.neighbors.space import BLOCK_VALUES, LARGEST, Space, check_finite, unit_scale
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+_ROUNDING = 1e-3  # of the largest distance: what float32 tools leave of asymmetry, or below 0
+
+
+def check_not_weights(matrix: sp.csr_array) -> None:
+    if matrix.nnz and np.allclose(matrix.copy().max(axis=1).toarray(), 1):
+        raise ValueError(
+            "The given graph peaks at 1 in every row, as similarities or a connectivity "
+            "matrix do. Give distances, for example from kneighbors_graph(..., mode='distance')."
+        )
+
+
+def stored_entries(matrix: sp.csr_array) -> tuple[Array, Array]:
+    """Return each row's columns and values, padded with -1 and infinity."""
+    counts = np.diff(matrix.indptr)
+    stored = np.arange(counts.max()) < counts[:, None]
+    indices, distances = np.full(stored.shape, -1), np.full(stored.shape, np.inf)
+    indices[stored], distances[stored] = matrix.indices, matrix.data
+    return indices, distances
+
+
+def nearest_distinct(indices: Array, distances: Array, count: int) -> tuple[Array, Array]:
+    """Sort lists and cut them to `count`, with gaps and repeated indices turned into gaps."""
+
+    def sorted_by(keys: Array) -> tuple[Array, Array]:
+        order = np.argsort(keys, axis=1, kind="stable")
+        return np.take_along_axis(indices, order, 1), np.take_along_axis(distances, order, 1)
+
+    indices, distances = sorted_by(indices)
+    distances[:, 1:][indices[:, 1:] == indices[:, :-1]] = np.inf
+    distances[indices < 0] = np.inf
+    indices, distances = (part[:, :count] for part in sorted_by(distances))
+    return np.where(np.isinf(distances), -1, indices).astype(np.int32), np.ascontiguousarray(
+        distances
+    )
+
+
+@dataclass(frozen=True)
+class GivenSpace(Space):
+    """Rows are sorted lists of keys, as a scan makes them, viewed as int32."""
+
+    width: int
+    ignored: Array  # columns that repeat an earlier one
+
+    @classmethod
+    def fit(cls, X: Any, metric: Metric, n_others: int) -> "GivenSpace":
+        n = X.shape[0]
+        if X.shape[1] != n:
+            raise ValueError(f"Precomputed distances must be square, but have shape {X.shape}.")
+        check_finite(X)
+        largest = float(X.max())
+        if len(rows := np.flatnonzero(X.diagonal() > _ROUNDING * max(largest, 0))):
+            raise ValueError(
+                f"X puts row {rows[0]} at {X.diagonal()[rows[0]]:g} from itself, as similarities "
+                "do. Give distances."
+            )
+        if sp.issparse(X):
+            check_not_weights(X)
+        else:
+            step = max(1, BLOCK_VALUES // n)
+            for lo in range(0, n, step):
+                gaps = np.abs(np.subtract(X[lo : lo + step], X[:, lo : lo + step].T, dtype=float))
+                if gaps.max() > _ROUNDING * abs(largest) and X.min() >= -_ROUNDING * largest:
+                    row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+                    raise ValueError(
+                        f"X is not symmetric: row {lo + row}, column {column} differs from its "
+                        "mirror. Give a directed graph as a sparse matrix."
+                    )
+        width = min(n, 2 * (n_others + 1))
+        return cls(metric, n, unit_scale(largest or 1), width, np.empty(0, np.int64))
+
+    def ignoring_repeats(self, places: Array) -> "GivenSpace":
+        firsts = np.unique(places, return_index=True)[1]
+        return replace(self, ignored=np.setdiff1d(np.arange(len(places)), firsts))
+
+    def _rows(self, X: Any, workers: Workers, first_row: int) -> Array:
+        check_finite(X, first_row)
+        if X.min() * self.scale < -_ROUNDING:
+            row, column = np.unravel_index(X.argmin(), X.shape)
+            raise ValueError(
+                f"X has a negative distance at row {first_row + row}, column {column}."
+            )
+        lists = np.full((X.shape[0], self.width), NO_ROW)
+
+        def task(lo: int, hi: int) -> None:
+            if sp.issparse(X):
+                indices, distances = stored_entries(X[lo:hi])
+            else:
+                indices, distances = np.arange(X.shape[1]), X[lo:hi].astype(float)
+            lengths = np.clip(distances * self.scale, 0, LARGEST).astype(np.float32) + np.float32(0)
+            keys = lengths.view(np.int32).astype(np.int64) << 32 | indices
+            keys = np.where((indices < 0) | np.isin(indices, self.ignored), NO_ROW, keys)
+            if keys.shape[1] > self.width:
+                keys = np.partition(keys, self.width - 1, axis=1)[:, : self.width]
+            lists[lo:hi, : keys.shape[1]] = np.sort(keys, axis=1)
+
+        per_row = np.diff(X.indptr).max() if sp.issparse(X) else X.shape[1]
+        workers.run(task, len(lists), max(1, BLOCK_VALUES // max(per_row, 1)))
+        return lists.view(np.int32)
+
+    def outline(self, rows: Array) -> None:
+        return None
+
+    def mixtures(self, shares: sp.csr_array, rows: Array) -> Array:
+        raise ValueError("Precomputed distances do not lead back to any data.")
+
+
+@dataclass(frozen=True)
+class GivenIndex:
+    rows: Array
+    places: Array
+
+    def _listed(self, rows: Array) -> tuple[Array, Array]:
+        indices, lengths = unpack(rows.view(np.int64), rows.shape[1] // 2)
+        return np.where(indices < 0, -1, self.places[indices]), lengths
+
+    def others(self, count: int) -> tuple[Array, Array]:
+        """Return each row's nearest other rows, with gaps where it has too few."""
+        indices, lengths = self._listed(self.rows)
+        indices[indices == np.arange(len(indices))[:, None]] = -1
+        return nearest_distinct(indices, lengths, count)
+
+    def query(self, queries: Any, k: int, workers: Workers) -> tuple[Array, Array]:
+        """Return `k` rows for each query. One that lists fewer repeats its last."""
+        indices, lengths = nearest_distinct(*self._listed(queries), k)
+        if not (counts := (indices >= 0).sum(axis=1, keepdims=True)).all():
+            raise ValueError("A row of X stores no distance to any training row.")
+        slots = np.minimum(np.arange(k), counts - 1)
+        return np.take_along_axis(indices, slots, 1), np.take_along_axis(lengths, slots, 1)
