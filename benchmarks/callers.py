@@ -104,7 +104,7 @@ def _bertopic(tool: str, folder: Path, seeds: int) -> Any:
     from bertopic import BERTopic
 
     stored = np.load(folder / "debian_packages_minilm.npz")
-    texts = {package["package"]: package["text"] for package in debian_packages(folder)}
+    texts = {package["id"]: package["text"] for package in debian_packages(folder)}
     documents = [texts[name] for name in stored["id"][:_TEXTS]]
     vectors, sections, runs = stored["X"][:_TEXTS].astype(np.float32), stored["y"][:_TEXTS], []
     for seed in range(seeds):

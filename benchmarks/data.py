@@ -61,7 +61,7 @@ def load(name: str, folder: Path, fashion_folder: Path) -> DataSet:
     if name in _VARIATIONS:
         return replace(load(_VARIATIONS[name][0], folder, fashion_folder), **_VARIATIONS[name][1])
     if name == "tf-idf":
-        sections = np.array([package["section"] for package in debian_packages(folder)])
+        sections = np.array([package["label"] for package in debian_packages(folder)])
         X = sp.csr_matrix(sp.load_npz(folder / "debian_packages_tfidf.npz"), dtype=np.float32)
         return DataSet(X, sections, "cosine")
     if name == "fingerprints":

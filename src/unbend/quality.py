@@ -7,7 +7,8 @@ import scipy.sparse as sp
 from scipy.spatial import KDTree
 from scipy.stats import mode, spearmanr
 from sklearn.metrics import silhouette_score
-from sklearn.metrics.pairwise import paired_distances, pairwise_distances
+from sklearn.metrics.pairwise import pairwise_distances
+from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
 from unbend.runtime.jit import Array
@@ -47,9 +48,12 @@ def _all_distances(some: Any, X: Any, metric: str) -> Array:
 
 def _pair_distances(points: Any, first: Array, second: Array, metric: str = "euclidean") -> Array:
     def part(left: Any, right: Any) -> Array:
-        if metric != "jaccard":
-            return paired_distances(left, right, metric=metric)
-        return _jaccard((left * right).sum(axis=1), (left + right).sum(axis=1))
+        if metric == "cosine":  # the rows have unit length
+            return 1 - (left * right).sum(axis=1)
+        if metric == "jaccard":
+            return _jaccard((left * right).sum(axis=1), (left + right).sum(axis=1))
+        power = 1 if metric == "manhattan" else 2
+        return (abs(left - right) ** power).sum(axis=1) ** (1 / power)
 
     blocks = (slice(lo, lo + _QUERIES) for lo in range(0, len(first), _QUERIES))
     return np.concatenate([part(points[first[at]], points[second[at]]) for at in blocks])
@@ -86,7 +90,10 @@ def scores(
         raise ValueError(f"X has {n} rows, but the embedding has {len(embedding)}.")
     if not 0 < 2 * k < n:
         raise ValueError(f"n_neighbors must be positive and below half of the {n} rows.")
-    if metric == "jaccard":
+    X = sp.csr_array(X) if sp.issparse(X) else X
+    if metric == "cosine":
+        X = normalize(X)
+    elif metric == "jaccard":
         X = sp.csr_array(X != 0, dtype=float)
     elif metric == "euclidean" and not sp.issparse(X):
         X = X - X.mean(axis=0)
