@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_mutual_info_score
@@ -66,7 +67,11 @@ def _inverse(tool: str, seeds: int) -> float:
 
 def _scanpy(tool: str, X: np.ndarray, labels: np.ndarray) -> tuple[float, float, dict[str, float]]:
     import scanpy as sc
+    from pynndescent import PyNNDescentTransformer as Search
 
+    # scanpy 1.11 fails on the sparse array that pynndescent 0.8 returns.
+    as_array = Search.fit_transform
+    Search.fit_transform = lambda *args: sp.csr_matrix(as_array(*args))
     steps = (
         (sc.pp.neighbors, sc.tl.umap)
         if tool == "scanpy"

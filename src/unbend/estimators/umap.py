@@ -23,7 +23,9 @@ from unbend.runtime.keys import new_key
 from unbend.runtime.warn import warn
 from unbend.start.scale import scaled
 
-_DENSMAP_EPOCHS = 2  # times the usual, so that the radii have time to settle
+# densMAP rearranges a map that has nearly settled, which takes more and larger steps. It also
+# packs dense regions tightly, where more repulsion keeps the neighbours in order.
+_DENSMAP_EPOCHS, _DENSMAP_RATE, _DENSMAP_REPULSION = 3, 2.0, 1.3
 _WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
 
 
@@ -312,8 +314,8 @@ class UMAP(FuzzyEmbedder):
         settings = adam.Settings(
             curve,
             self.n_epochs_,
-            float(self.learning_rate),
-            float(self.repulsion_strength),
+            float(self.learning_rate) * (_DENSMAP_RATE if self.densmap else 1),
+            float(self.repulsion_strength) * (_DENSMAP_REPULSION if self.densmap else 1),
             int(self.negative_sample_rate),
             _WARM_UP if rough else 0.0,
         )
