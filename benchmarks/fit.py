@@ -12,6 +12,7 @@ from benchmarks.harness import heading, isolated, number, peak_megabytes, row, t
 
 SCORES = ["recall", "trust", "triplet", "accuracy", "silhouette", "radii"]
 _WARM_UP_ROWS = 5000  # enough for umap-learn to take the path that it takes on the whole
+_HEADLINE = "fashion-50", "fashion-mnist"  # the slower peers run on these only
 _RECALL_SAMPLE = 2000
 
 
@@ -68,16 +69,9 @@ def _neighbor_recall(data: DataSet, seeds: int) -> float:
 
 
 def run(setup: Setup) -> None:
-    for title, names, tool_names in (
-        ("Dense data", data_sets.NAMES, setup.tools),
-        (
-            "Other inputs and options",
-            data_sets.OTHER_NAMES,
-            [t for t in setup.tools if t in tools.NAMES[:2]],
-        ),
-    ):
+    for title, names in ("Dense data", data_sets.NAMES), ("Other inputs", data_sets.OTHER_NAMES):
         if chosen := [name for name in names if name in setup.sets]:
-            _table(title, setup.load, chosen, tool_names, setup.seeds)
+            _table(title, setup.load, chosen, setup.tools, setup.seeds)
 
 
 def _table(
@@ -88,7 +82,9 @@ def _table(
     recalls = {}
     for name in names:
         data, results[name] = load(name), {}
-        for tool in tool_names:
+        for tool in (
+            tool_names if name in _HEADLINE else [t for t in tool_names if t in tools.NAMES[:2]]
+        ):
             result = isolated(_measure, tool, data, seeds)
             result = results[name][tool] = result | isolated(_scores, data, result.pop("maps"))
             ours = results[name].get("unbend")
@@ -109,9 +105,7 @@ def _table(
 
 
 def _compare(title: str, results: dict[str, dict[str, Any]], recalls: dict[str, float]) -> None:
-    heading(
-        f"{title}: unbend against the peer", "data", "search recall", "recall ratio", *SCORES[1:]
-    )
+    heading(f"{title}, against the peer", "data", "search recall", "recall ratio", *SCORES[1:])
     table = []
     for name, by_tool in results.items():
         ours, peer = by_tool["unbend"], by_tool["peer"]

@@ -46,7 +46,8 @@ def run(setup: Setup) -> None:
         order = np.arange(len(data.X))
         if not name.startswith("fashion"):
             np.random.default_rng(0).shuffle(order)
-        for tool in (tool for tool in setup.tools if tool != "manifolds-rs"):  # it has no transform
+        # umap-learn's default pipeline is the quicker with one row; manifolds-rs has no transform.
+        for tool in (t for t in setup.tools if t in tools.NAMES[: 3 if name == _NAMES[0] else 2]):
             batch, single, accuracy, size = isolated(_measure, tool, data, order, setup.seeds)
             row(
                 [

@@ -115,6 +115,16 @@ def test_ingest_matches_genes_by_name_and_centres_on_the_reference(reference):
     assert (query.obs["kind_confidence"] == 1).all()
 
 
+def test_ingest_uses_the_layer_of_the_pca_and_refuses_a_stale_one(sc, reference):
+    reference.layers["squared"] = reference.X.power(2)
+    sc.pp.pca(reference, 20, layer="squared")
+    query = unbend.anndata.ingest(reference[:50].copy(), reference, copy=True)
+    np.testing.assert_allclose(query.obsm["X_pca"], reference.obsm["X_pca"][:50], atol=1e-2)
+    reference.layers["squared"] = reference.X
+    with pytest.raises(ValueError, match="do not give its obsm"):
+        unbend.anndata.ingest(query, reference)
+
+
 def test_ingest_labels_new_cells_and_reports_missing_genes(cells, reference):
     query = cells[450:, 15:].copy()
     truth = query.obs.pop("kind").to_numpy()

@@ -84,6 +84,27 @@ def test_very_sparse_sets_boolean_rows_and_the_globe():
         assert_exact(unbend.nearest_neighbors(X, metric="haversine"), haversine_distances(places))
 
 
+def test_offsets_and_units_do_not_blur_sparse_or_whitened_rows():
+    X = counts(300)
+    dated = sp.csr_array(np.column_stack([X, np.full(300, 1.7e12)]))
+    assert_exact(unbend.nearest_neighbors(dated), cdist(X, X))
+    unlike = X * np.geomspace(1e-4, 1e8, COLUMNS)
+    assert_exact(
+        unbend.nearest_neighbors(unlike, metric="mahalanobis"), truth(X, "mahalanobis", {})
+    )
+
+
+def test_a_large_mark_hides_no_fault_in_precomputed_distances():
+    X = curved(50, 4)
+    distances = np.triu(cdist(X, X))
+    distances[0, 1] = distances[1, 0] = 1e9
+    with pytest.raises(ValueError, match="not symmetric"):
+        unbend.UMAP(metric="precomputed").fit(distances)
+    model = unbend.UMAP(metric="precomputed").fit(kneighbors_graph(X, 15, mode="distance"))
+    with pytest.raises(ValueError, match="connectivity"):
+        model.transform(kneighbors_graph(X, 15))
+
+
 def test_a_compiled_function_is_a_metric(tmp_path):
     @numba.njit
     def scaled(x, y, factor):
@@ -94,6 +115,8 @@ def test_a_compiled_function_is_a_metric(tmp_path):
     assert_exact(unbend.nearest_neighbors(X, **options), true)
     found = unbend.nearest_neighbors(X, nn_method="approximate", **options)
     assert np.mean(found.distances <= np.sort(true)[:, 14:15]) >= 0.95
+    with pytest.raises(ValueError, match="Numba can compile"):
+        unbend.nearest_neighbors(X, metric=cdist)
     with pytest.raises(ValueError, match="holds no code"):
         unbend.UMAP(**options).fit(X[:100]).save(tmp_path / "model")
     with pytest.raises(ValueError, match="negative"):

@@ -39,7 +39,15 @@ def test_every_way_to_write_classes_and_gaps_gives_one_graph():
     words = np.array(["a", "b", "c", "d", None])[numbers]
     expected = unbend.UMAP(n_epochs=0).fit(X, numbers).graph_
     floats, strings = np.where(numbers < 0, np.nan, numbers), pd.Series(words, dtype="string")
-    for y in numbers.astype(str), words, list(words), floats, strings, pd.Categorical(words):
+    for y in (
+        numbers.astype(str),
+        words,
+        list(words),
+        floats,
+        strings,
+        pd.Categorical(words),
+        np.ma.array(LABELS, mask=numbers < 0),
+    ):
         assert (unbend.UMAP(n_epochs=0).fit(X, y).graph_ != expected).nnz == 0
     assert same_bits(unbend.UMAP().fit_transform(X, [-1] * 1500), unbend.UMAP().fit_transform(X))
 

@@ -15,9 +15,18 @@ from unbend.runtime.jit import Array
 from unbend.runtime.warn import warn
 
 _LEAST_GENES = 0.5  # the share of the reference's genes that a query must have
+_CHECKED_CELLS, _ROUNDING = 100, 0.05
 
 
-def _matched(query: AnnData, genes: pd.Index) -> tuple[Array, Any]:
+def _values(adata: AnnData, layer: str | None) -> Any:
+    if adata.isbacked or (layer is not None and layer not in adata.layers):
+        raise ValueError(
+            f"ingest needs {layer or 'X'!r} in memory, in the query and the reference."
+        )
+    return adata.X if layer is None else adata.layers[layer]
+
+
+def _matched(query: AnnData, genes: pd.Index, layer: str | None = None) -> tuple[Array, Any]:
     """Return which of the genes the query has, and its values for those."""
     if not (query.var_names.is_unique and genes.is_unique):
         raise ValueError("Gene names repeat. Call var_names_make_unique() on both objects.")
@@ -30,7 +39,7 @@ def _matched(query: AnnData, genes: pd.Index) -> tuple[Array, Any]:
         if found.mean() < _LEAST_GENES:
             raise ValueError(f"{lacking}, such as {genes[~found][0]!r}. Are they named alike?")
         warn(f"{lacking}. They count as the reference's mean.")
-    return found, query.X[:, columns[found]]
+    return found, _values(query, layer)[:, columns[found]]
 
 
 def _means(X: Any) -> Array:
@@ -40,7 +49,7 @@ def _means(X: Any) -> Array:
 def _in_reference_space(query: AnnData, reference: AnnData, key: str) -> Array:
     if key == "X":
         found, values = _matched(query, reference.var_names)
-        filled = np.tile(_means(reference.X), (query.n_obs, 1))
+        filled = np.tile(_means(_values(reference, None)), (query.n_obs, 1))
         filled[:, found] = values.toarray() if sp.issparse(values) else values
         return filled
     if key != "X_pca":
@@ -48,11 +57,26 @@ def _in_reference_space(query: AnnData, reference: AnnData, key: str) -> Array:
     if "PCs" not in reference.varm:
         raise ValueError("The reference has no varm['PCs']. Run scanpy.pp.pca on it.")
     used = np.flatnonzero(reference.varm["PCs"].any(axis=1))
-    found, values = _matched(query, reference.var_names[used])
-    axes = np.asarray(reference.varm["PCs"], float)[used]
-    # The centre is the reference's, and its own scores show what it was.
-    means = _means(reference.X)[used]
-    return values @ axes[found] - means[found] @ axes[found] + _means(reference.obsm["X_pca"])
+    layer = reference.uns.get("pca", {}).get("params", {}).get("layer")
+    known, scores = _values(reference, layer), np.asarray(reference.obsm["X_pca"])
+    axes, means = np.asarray(reference.varm["PCs"], float)[used], _means(known)[used]
+
+    def project(values: Any, genes: Any) -> Array:
+        # The scores' own mean is not 0 if the PCA was not centred, or the reference is a subset.
+        return values @ axes[genes] - means[genes] @ axes[genes] + _means(scores)
+
+    some = slice(None, None, -(-reference.n_obs // _CHECKED_CELLS))
+    again = project(known[some][:, used], slice(None))
+    if (
+        again.shape != scores[some].shape
+        or np.abs(again - scores[some]).max() > _ROUNDING * scores.std()
+    ):
+        raise ValueError(
+            "The reference's values and varm['PCs'] do not give its obsm['X_pca'], so a query "
+            "cannot be projected. Run scanpy.pp.pca again, or use another key of obsm in both."
+        )
+    found, values = _matched(query, reference.var_names[used], layer)
+    return project(values, found)
 
 
 def _vote(labels: pd.Series, neighbors: Array) -> tuple[pd.Categorical, Array]:

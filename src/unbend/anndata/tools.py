@@ -113,7 +113,7 @@ def umap(
     if key not in adata.obsp:
         raise ValueError(f"obsp has no {key!r}. Run unbend.anndata.neighbors first.")
     try:
-        X = features(adata, used.get("use_rep"), used.get("n_pcs"))
+        X = features(adata, used.get("use_rep"), used.get("n_pcs")) if used else None
     except ValueError:  # a graph from elsewhere may come without its features
         X = None
     model = GraphUMAP(

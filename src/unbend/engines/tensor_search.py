@@ -45,6 +45,14 @@ def _compare_with_all(
     return keys
 
 
+def _full_precision() -> bool:
+    """Whether matrix products use all of float32. The caller may have allowed a shorter float."""
+    try:
+        return torch.get_float32_matmul_precision() == "highest"
+    except RuntimeError:  # it was set for one backend
+        return False
+
+
 def nearest(
     device: Device, rows: torch.Tensor, queries: torch.Tensor, k: int, batch_size: int | None
 ) -> tuple[torch.Tensor, torch.Tensor]:
@@ -53,8 +61,8 @@ def nearest(
     whole_groups = torch.nn.functional.pad(rows, (0, 0, 0, -n % _GROUP))
     norms = whole_groups.square().sum(dim=1)
     norms[n:] = torch.inf
-    # A generous bound on a product's rounding. The caller may have allowed a shorter float.
-    exact = torch.get_float32_matmul_precision() == "highest"
+    exact = _full_precision()
+    # A generous bound on a product's rounding.
     rounding = 4 * (columns**0.5 + 4) * torch.finfo(rows.dtype if exact else torch.bfloat16).eps
 
     keys = torch.empty((len(queries), k), dtype=torch.int64, device=rows.device)

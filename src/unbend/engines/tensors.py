@@ -45,7 +45,8 @@ class TensorEngine(Engine):
             raise ValueError(f"A device {NEEDS_EUCLIDEAN} Choose device='cpu'.")
         rows = self.device.keep(cast(Array, data.index.rows))
         sought = rows if queries is data.index.rows else self.device.put(queries)
-        indices, squared = nearest(self.device, rows, sought, k, self.batch_size)
+        with torch.autocast(rows.device.type, enabled=False):
+            indices, squared = nearest(self.device, rows, sought, k, self.batch_size)
         return indices.cpu().numpy(), squared.cpu().numpy()
 
     def weigh(self, gaps: Array, target: float, workers: Workers) -> Array:

@@ -13,7 +13,8 @@ from unbend.estimators.umap import UMAP
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
 from unbend.neighbors.door import distinct_rows
-from unbend.neighbors.search import Lists
+from unbend.neighbors.exact import ExactIndex
+from unbend.neighbors.search import Distinct, Lists
 from unbend.runtime.jit import Array, read_only
 from unbend.runtime.keys import generator
 from unbend.runtime.progress import Progress
@@ -44,39 +45,35 @@ class GraphUMAP(UMAP):
         if not (np.isfinite(weights.data) & (weights.data >= 0)).all():
             raise ValueError("The graph has a negative or non-finite weight.")
         with start_engine("cpu", self.n_jobs) as engine:
-            if X is None:  # each row is then distinct, and at distance 0 from itself alone
+            if X is None:  # rows at distance 0 from themselves, with nothing else known
                 selves = sp.csr_array((np.zeros(n), np.arange(n), np.arange(n + 1)))
                 data = distinct_rows(selves, "precomputed", None, 0, engine.workers)
             else:
                 data = distinct_rows(as_matrix(X), "euclidean", None, 0, engine.workers)
+            # Only the graph says which rows belong together, so equal features are not merged.
+            rows: Any = data.index.rows[data.places]
+            data = Distinct(data.space, ExactIndex(rows), np.arange(n))
             self._check_against(weights)
-            self._graph = _merged(weights, lengths, data.places)
+            self._graph = _graph_of(weights, lengths)
             unused = Lists(np.empty((len(data), 0), np.int32), np.empty((len(data), 0), np.float32))
             job = Job(
                 data, unused, generator(self.random_state), engine, Progress(self.verbose), None
             )
-            return self._embed(job)[data.places]
+            return self._embed(job)
 
     def _connect(self, job: Job, fuzzy: Fuzzy, limit: float | None = None) -> Graph:
         return self._graph
 
 
-def _merged(weights: sp.csr_array, lengths: Any, places: Array) -> Graph:
-    """Make a symmetric graph of the distinct rows. Equal rows pool their edges."""
-    edges, count = weights.maximum(weights.T).tocoo(), places.max() + 1
-    kept = (places[edges.row] != places[edges.col]) & (edges.data > 0)
-    first, second, values = edges.row[kept], edges.col[kept], edges.data[kept]
-    spans = np.zeros(len(values))
-    if lengths is not None and len(values):
+def _graph_of(weights: sp.csr_array, lengths: Any) -> Graph:
+    matrix = sp.csr_array(weights.maximum(weights.T), dtype=np.float32)
+    sources = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    spans = np.zeros(matrix.nnz, np.float32)
+    if lengths is not None and matrix.nnz:
         lengths = sp.csr_array(lengths, copy=True)
-        spans = _relative(np.maximum(lengths[first, second], lengths[second, first]))
+        spans = _relative(
+            np.maximum(lengths[sources, matrix.indices], lengths[matrix.indices, sources])
+        )
     spans[spans <= 0] = np.median(spans[spans > 0]) if (spans > 0).any() else 1
-    ends = places[first], places[second]
-    # One matrix sums both for the pooled edges: weights, and lengths by weight.
-    pooled = sp.csr_array((values * (1 + 1j * spans), ends), (count, count))
-    shares = (
-        np.minimum(pooled.data.real / values.max(initial=0), 1),
-        pooled.data.imag / pooled.data.real,
-    )
-    structure = pooled.indptr.astype(np.int64), pooled.indices.astype(np.int32)
-    return Graph(*map(read_only, (*structure, *(part.astype(np.float32) for part in shares))))
+    structure = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+    return Graph(*map(read_only, (*structure, matrix.data / matrix.data.max(initial=0), spans)))

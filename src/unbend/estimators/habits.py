@@ -24,6 +24,7 @@ _IGNORED = {
     "transform_queue_size",
     "transform_seed",
     "unique",
+    "habits",  # scikit-learn's checks pass a value for every name in the signature
 }
 # These ask for something that unbend lacks, unless they have this value.
 _FIXED = {

@@ -1,10 +1,12 @@
 """The neighbour search as a scikit-learn transformer."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from unbend.estimators.functions import Neighbors, nearest_neighbors
@@ -56,6 +58,7 @@ class NeighborsTransformer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of `X`. `y` is ignored."""
+        check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
         self.neighbors_ = nearest_neighbors(
             X, **self.get_params() | {"n_neighbors": self.n_neighbors + 1}
         )

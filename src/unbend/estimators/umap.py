@@ -43,7 +43,7 @@ class UMAP(FuzzyEmbedder):
         "canberra", "braycurtis", "seuclidean", "mahalanobis", "hellinger", "haversine", "hamming",
         "jaccard", "dice", "precomputed", or a function of two rows that Numba can compile.
     metric_kwds : dict, optional
-        As in SciPy: `p` and `w`, `V`, or `VI`. A function gets the values as further arguments.
+        As in SciPy: `p` and `w`, `V`, or `VI`. A function gets them as further arguments.
     min_dist : float, default=0.1
         How closely points may pack. At most `spread`.
     spread : float, default=1.0

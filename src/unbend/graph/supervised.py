@@ -18,7 +18,7 @@ _PAIRS = 10_000
 
 
 def _one_per_row(y: Any, n: int) -> Array:
-    y = np.asarray(y)
+    y = np.where(y.mask, np.array(None), y.data) if np.ma.is_masked(y) else np.asarray(y)
     if y.ndim not in (1, 2) or len(y) != n:
         raise ValueError(f"y has shape {y.shape}, but X has {n} rows.")
     return y.reshape(n, -1)
@@ -79,7 +79,10 @@ def by_values(
     graph: Graph, y: Any, data: Distinct, norm: int, weight: float, rng: np.random.Generator
 ) -> Graph:
     """Two rows count as of unlike class when their values differ as much as a random pair's do."""
-    values = _one_per_row(y, len(data.places)).astype(float)[data.firsts]
+    y = _one_per_row(y, len(data.places))
+    if y.dtype.kind in "US":
+        raise ValueError("y holds text, so it needs target_metric='categorical'.")
+    values = y.astype(float)[data.firsts]
     values[~np.isfinite(values)] = np.nan
 
     def gaps(first: Array, second: Array) -> Array:

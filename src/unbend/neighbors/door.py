@@ -11,7 +11,7 @@ from unbend.neighbors.given import GivenIndex, GivenSpace
 from unbend.neighbors.metrics import BINARY, Metric
 from unbend.neighbors.search import MOST_UNRESOLVED, Distinct, unresolved
 from unbend.neighbors.space import DenseSpace
-from unbend.neighbors.sparse_space import BitSpace, SparseSpace
+from unbend.neighbors.sparse_space import BitSpace, SparseSpace, zeros_and_ones
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 from unbend.runtime.warn import warn
@@ -48,7 +48,7 @@ def distinct_rows(X: Any, name: Any, keywords: Any, n_others: int, workers: Work
     metric, sparse = Metric.of(name, keywords, X), sp.issparse(X)
     if metric.name == "precomputed":
         return _given(X, metric, n_others, workers)
-    binary = metric.name in BINARY or (metric.name == "hamming" and X.dtype == bool)
+    binary = metric.name in BINARY or (metric.name == "hamming" and zeros_and_ones(X))
     if binary and not (sparse and X.shape[0] * X.shape[1] > _COLUMNS_PER_ENTRY * X.nnz):
         bits = BitSpace(metric, X.shape[1], 1.0)
         rows, places = drop_repeats(bits.rows(X, workers), workers)

@@ -6,20 +6,25 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.neighbors.metrics import Metric
+from unbend.neighbors.metrics import Metric, check_finite
 from unbend.neighbors.scan import NO_ROW, unpack
-from unbend.neighbors.space import BLOCK_VALUES, LARGEST, Space, check_finite, unit_scale
+from unbend.neighbors.space import BLOCK_VALUES, LARGEST, Space, unit_scale
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
-_ROUNDING = 1e-3  # of the largest distance: what float32 tools leave of asymmetry, or below 0
+_SAMPLE, _NEAR = 255, 0.1  # rows, and the quantile of their distances that sets the unit
+_ROUNDING = 0.01  # of that unit: what float32 tools leave of asymmetry, or of a distance of 0
 
 
-def check_not_weights(matrix: sp.csr_array) -> None:
-    if matrix.nnz and np.allclose(matrix.copy().max(axis=1).toarray(), 1):
+def check_not_weights(matrix: sp.csr_array, fuzzy_too: bool = True) -> None:
+    """Refuse a connectivity matrix, or a fuzzy graph: a sparse one that peaks at 1 in every row."""
+    fuzzy_too &= 2 * matrix.nnz < matrix.shape[0] * matrix.shape[1]
+    peaks = matrix.copy().max(axis=1).toarray() if fuzzy_too else matrix.data
+    if matrix.nnz > 1 and np.allclose(peaks, 1):
         raise ValueError(
-            "The given graph peaks at 1 in every row, as similarities or a connectivity "
-            "matrix do. Give distances, for example from kneighbors_graph(..., mode='distance')."
+            "The given graph peaks at 1 in every row, as similarities or a connectivity matrix do. "
+            "Give distances, for example from kneighbors_graph(..., mode='distance'). If these are "
+            "distances, double them."
         )
 
 
@@ -61,8 +66,9 @@ class GivenSpace(Space):
         if X.shape[1] != n:
             raise ValueError(f"Precomputed distances must be square, but have shape {X.shape}.")
         check_finite(X)
-        largest = float(X.max())
-        if len(rows := np.flatnonzero(X.diagonal() > _ROUNDING * max(largest, 0))):
+        sample = X.data if sp.issparse(X) else X[:: -(-n // _SAMPLE)]
+        usual = float(np.quantile(sample[sample > 0], _NEAR)) if (sample > 0).any() else 1.0
+        if len(rows := np.flatnonzero(X.diagonal() > _ROUNDING * usual)):
             raise ValueError(
                 f"X puts row {rows[0]} at {X.diagonal()[rows[0]]:g} from itself, as similarities "
                 "do. Give distances."
@@ -72,15 +78,16 @@ class GivenSpace(Space):
         else:
             step = max(1, BLOCK_VALUES // n)
             for lo in range(0, n, step):
-                gaps = np.abs(np.subtract(X[lo : lo + step], X[:, lo : lo + step].T, dtype=float))
-                if gaps.max() > _ROUNDING * abs(largest) and X.min() >= -_ROUNDING * largest:
+                part, mirror = X[lo : lo + step].astype(float), X[:, lo : lo + step].T
+                gaps = np.abs(part - mirror) / np.maximum(np.abs(part), usual)
+                if gaps.max() > _ROUNDING and X.min() >= -_ROUNDING * usual:
                     row, column = np.unravel_index(gaps.argmax(), gaps.shape)
                     raise ValueError(
                         f"X is not symmetric: row {lo + row}, column {column} differs from its "
                         "mirror. Give a directed graph as a sparse matrix."
                     )
         width = min(n, 2 * (n_others + 1))
-        return cls(metric, n, unit_scale(largest or 1), width, np.empty(0, np.int64))
+        return cls(metric, n, unit_scale(usual), width, np.empty(0, np.int64))
 
     def ignoring_repeats(self, places: Array) -> "GivenSpace":
         firsts = np.unique(places, return_index=True)[1]
@@ -93,6 +100,8 @@ class GivenSpace(Space):
             raise ValueError(
                 f"X has a negative distance at row {first_row + row}, column {column}."
             )
+        if sp.issparse(X):
+            check_not_weights(X, fuzzy_too=False)
         lists = np.full((X.shape[0], self.width), NO_ROW)
 
         def task(lo: int, hi: int) -> None:

@@ -1,5 +1,6 @@
 """The metrics. Each is a change of coordinates, a measure on those, and a way back to distances."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +24,22 @@ ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "taxicab": "manhattan", 
 BOUNDS = {"jaccard": 1.0, "dice": 1.0, "hellinger": 1.0, "cosine": 2.0, "correlation": 2.0}
 
 _KEYWORDS = {"minkowski": {"p", "w"}, "seuclidean": {"V"}, "mahalanobis": {"VI"}}
+_FLAT = 1e-12  # of the largest variance: a direction with less is rounding
 POWERS = 0.5, 10  # beyond these, float32 cannot hold the powers of ordinary differences
+
+
+def check_finite(block: Any, first_row: int = 0) -> None:
+    """Name the first value of a dense or sparse block that is not finite."""
+    if np.isfinite(block.data if sp.issparse(block) else block).all():
+        return
+    entries = sp.coo_array(block.astype(float))
+    bad = np.flatnonzero(~np.isfinite(entries.data))
+    first = bad[np.lexsort((entries.col[bad], entries.row[bad]))[0]]
+    kind, row = "NaN" if np.isnan(entries.data[first]) else "infinity", entries.row[first]
+    raise ValueError(
+        f"X contains {kind} at row {first_row + row}, column {entries.col[first]}. "
+        "Drop or fill in such values."
+    )
 
 
 def _vector(values: Any, columns: int, name: str) -> Array:
@@ -34,26 +50,25 @@ def _vector(values: Any, columns: int, name: str) -> Array:
 
 
 def _whitening(X: Any, inverse: Any) -> Array:
-    """Return `M` such that `M @ M.T` is the inverse covariance."""
+    """Return `M` such that `M @ M.T` is the inverse covariance. Units are taken out first."""
     columns = X.shape[1]
     if inverse is None:
-        X = X.astype(float)
-        mean = np.asarray(X.mean(axis=0))
-        spread = (
-            (X.T @ X).toarray() - X.shape[0] * np.outer(mean, mean)
-            if sp.issparse(X)
-            else (X - mean).T @ (X - mean)
-        )
-        inverse = np.linalg.pinv(
-            np.nan_to_num(spread, posinf=0, neginf=0) / max(X.shape[0] - 1, 1), hermitian=True
-        )
-    inverse = np.asarray(inverse, float)
-    if inverse.shape != (columns, columns) or not np.isfinite(inverse).all():
-        raise ValueError(f"metric_kwds['VI'] must be a finite {columns} x {columns} matrix.")
+        check_finite(X)
+        rows = (X.toarray() if sp.issparse(X) else X).astype(float)
+        rows -= rows.mean(axis=0)
+        units = _standardising(rows, None)
+        rows *= units
+        inverse = np.linalg.pinv(rows.T @ rows / max(len(rows) - 1, 1), _FLAT, hermitian=True)
+    else:
+        inverse = np.asarray(inverse, float)
+        if inverse.shape != (columns, columns) or not np.isfinite(inverse).all():
+            raise ValueError(f"metric_kwds['VI'] must be a finite {columns} x {columns} matrix.")
+        units = np.sqrt(np.abs(inverse.diagonal()))
+        inverse = inverse / np.where(np.outer(units, units) > 0, np.outer(units, units), 1)
     values, vectors = np.linalg.eigh((inverse + inverse.T) / 2)
     if values[0] < -1e-8 * abs(values[-1]):
         raise ValueError("metric_kwds['VI'] has a negative eigenvalue, so it gives no distance.")
-    return vectors * np.sqrt(values.clip(0))
+    return units[:, None] * vectors * np.sqrt(values.clip(0))
 
 
 def _standardising(X: Any, variances: Any) -> Array:
@@ -95,6 +110,24 @@ def _directions(block: Array, centred: bool) -> Array:
     return unit
 
 
+def _compiled(function: Callable[..., float], keywords: dict[str, Any]) -> measures.Custom:
+    try:
+        bound = inspect.signature(getattr(function, "py_func", function)).bind(
+            None, None, **keywords
+        )
+        bound.apply_defaults()
+        compiled: Any = function if numba.extending.is_jitted(function) else numba.njit(function)
+        row = numba.float32[::1]
+        if not compiled.signatures:
+            compiled.compile((row, row, *map(numba.typeof, bound.args[2:])))
+    except Exception as error:  # Numba's failures to compile have no common base
+        raise ValueError(
+            "metric must be a name, or a function that Numba can compile and that takes two rows "
+            "and the metric_kwds."
+        ) from error
+    return measures.Custom(compiled, bound.args[2:])
+
+
 @dataclass(frozen=True)
 class Metric:
     name: str  # one of `METRICS`, or "custom"
@@ -108,8 +141,7 @@ class Metric:
     ) -> "Metric":
         keywords = keywords or {}
         if callable(metric):
-            compiled = metric if numba.extending.is_jitted(metric) else numba.njit(metric)
-            return cls("custom", custom=measures.Custom(compiled, tuple(keywords.values())))
+            return cls("custom", custom=_compiled(metric, keywords))
         name = ALIASES.get(metric, metric)
         if unknown := set(keywords) - _KEYWORDS.get(name, set()):
             takes = " and ".join(sorted(_KEYWORDS.get(name, {"nothing"})))

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.neighbors.measures import Measure
-from unbend.neighbors.metrics import DIRECTIONAL, Metric
+from unbend.neighbors.metrics import DIRECTIONAL, Metric, check_finite
 from unbend.runtime.jit import Array, kernel, read_only
 from unbend.runtime.lanes_memory import aligned
 from unbend.runtime.threads import Workers
@@ -38,20 +38,6 @@ def _standardise(block: Array, centre: Array, scale: float, out: Array) -> int:
 def unit_scale(extent: float) -> float:
     """Return the power of two that brings an extent to about 1."""
     return float(np.ldexp(1.0, -np.frexp(extent)[1].clip(-950)))
-
-
-def check_finite(block: Any, first_row: int = 0) -> None:
-    """Name the first value of a dense or sparse block that is not finite."""
-    if np.isfinite(block.data if sp.issparse(block) else block).all():
-        return
-    entries = sp.coo_array(block.astype(float))
-    bad = np.flatnonzero(~np.isfinite(entries.data))
-    first = bad[np.lexsort((entries.col[bad], entries.row[bad]))[0]]
-    kind, row = "NaN" if np.isnan(entries.data[first]) else "infinity", entries.row[first]
-    raise ValueError(
-        f"X contains {kind} at row {first_row + row}, column {entries.col[first]}. "
-        "Drop or fill in such values."
-    )
 
 
 def too_wide(value: float, row: int, column: int) -> str:

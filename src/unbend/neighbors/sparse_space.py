@@ -1,6 +1,6 @@
 """Rows that are stored sparse, or packed into bits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,8 @@ import scipy.sparse as sp
 
 from unbend.neighbors.inverted import InvertedIndex, SparseRows
 from unbend.neighbors.measures import BitOverlap, Measure, UnequalBits
-from unbend.neighbors.metrics import BINARY, DIRECTIONAL, Metric, roots_of
-from unbend.neighbors.space import (
-    BLOCK_VALUES,
-    LARGEST,
-    ROOMY,
-    Space,
-    check_finite,
-    too_wide,
-    unit_scale,
-)
+from unbend.neighbors.metrics import BINARY, DIRECTIONAL, Metric, check_finite, roots_of
+from unbend.neighbors.space import BLOCK_VALUES, LARGEST, ROOMY, Space, too_wide, unit_scale
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import mix
 from unbend.runtime.lanes_memory import aligned
@@ -25,7 +17,13 @@ from unbend.runtime.threads import Workers
 
 # One marks rows without a direction. One holds a row's mean, which correlation takes out again.
 EXTRA_COLUMNS = 2
+_NEARLY_FULL, _SAMPLE = 0.75, 255
 _OUTLINE_COLUMNS = 128  # of a random projection: distances come out within about 10%
+
+
+def zeros_and_ones(X: Any) -> bool:
+    values = X.data if sp.issparse(X) else X
+    return bool(((values == 0) | (values == 1)).all())
 
 
 def _outline(matrix: sp.csr_array) -> Array:
@@ -38,16 +36,24 @@ def _outline(matrix: sp.csr_array) -> Array:
 
 @dataclass(frozen=True)
 class SparseSpace(Space):
+    """Rows that stay sparse. Columns that are nearly full are centred, as dense ones are."""
+
+    centred: Array  # their numbers
+    centre: Array
+
     @classmethod
     def fit(cls, X: sp.csr_array, metric: Metric) -> "SparseSpace":
-        space = cls(metric, X.shape[1], 1.0)
+        space = cls(metric, X.shape[1], 1.0, np.empty(0, np.int64), np.empty(0))
         if not metric.scalable or metric.name in DIRECTIONAL:
             return space
-        sizes = np.abs(space._weighted(X, 0).data)
-        if not sizes.size:
+        matrix = space._weighted(X, 0)
+        full = np.flatnonzero(np.bincount(matrix.indices) > _NEARLY_FULL * X.shape[0])
+        sample = matrix[:: -(-X.shape[0] // _SAMPLE)][:, full].toarray()
+        space = replace(space, centred=full, centre=np.sort(sample, axis=0)[len(sample) // 2])
+        if not (sizes := np.abs(space._weighted(X, 0).data)).size:
             return space
-        return cls(
-            metric, X.shape[1], min(unit_scale(np.median(sizes)), ROOMY * unit_scale(sizes.max()))
+        return replace(
+            space, scale=min(unit_scale(np.median(sizes)), ROOMY * unit_scale(sizes.max()))
         )
 
     def index(self, rows: SparseRows) -> InvertedIndex:
@@ -59,6 +65,10 @@ class SparseSpace(Space):
         check_finite(matrix, first_row)
         if self.metric.weights is not None:
             matrix.data *= self.metric.weights[matrix.indices]
+        if count := len(self.centred):
+            n = matrix.shape[0]
+            shifts = np.tile(self.centre, n), np.tile(self.centred, n), np.arange(n + 1) * count
+            matrix = matrix - sp.csr_array(shifts, matrix.shape)
         matrix.eliminate_zeros()
         return matrix
 
@@ -107,7 +117,9 @@ class SparseSpace(Space):
         return _outline(rows.matrix)
 
     def mixtures(self, shares: sp.csr_array, rows: SparseRows) -> Array:
-        return self._data_from((shares @ rows.matrix).toarray().astype(float) / self.scale)
+        means = (shares @ rows.matrix).toarray().astype(float) / self.scale
+        means[:, self.centred] += self.centre
+        return self._data_from(means)
 
 
 @dataclass(frozen=True)
@@ -120,6 +132,10 @@ class BitSpace(Space):
 
     def _rows(self, X: Any, workers: Workers, first_row: int) -> Array:
         check_finite(X, first_row)
+        if self.metric.name == "hamming" and not zeros_and_ones(X):
+            raise ValueError(
+                "The training rows held only zeros and ones, but X holds other values."
+            )
         rows = aligned((X.shape[0], -(-self.n_features // 32)), np.int32)
 
         def task(lo: int, hi: int) -> None:

@@ -145,7 +145,10 @@ def distinct_from(archive: Archive) -> Distinct:
         space, rows = BitSpace(*common), archive.array("rows", np.int32, (None, -(-columns // 32)))
         index = _index(archive, rows, space.measure)
     elif kind == "sparse":
-        space = SparseSpace(*common)
+        centred = archive.array("space.centred", np.int64, (None,), 0, columns - 1)
+        space = SparseSpace(
+            *common, centred, archive.array("space.centre", np.float64, centred.shape)
+        )
         index = space.index(SparseRows(matrix_from(archive, "rows", columns + EXTRA_COLUMNS)))
     else:
         width = archive.value("space.width", int, 1, columns)
