@@ -1,5 +1,7 @@
 """umap-learn's arguments that unbend has no parameter for."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 # These only tune umap-learn's own algorithms.
@@ -24,7 +26,6 @@ _IGNORED = {
     "transform_queue_size",
     "transform_seed",
     "unique",
-    "habits",  # scikit-learn's checks pass a value for every name in the signature
 }
 # These ask for something that unbend lacks, unless they have this value.
 _FIXED = {
@@ -39,9 +40,14 @@ _FIXED = {
 }
 
 
-def check_habits(arguments: dict[str, Any]) -> None:
-    for name, value in arguments.items():
-        if name in _FIXED and (value or None) != (_FIXED[name] or None):
-            raise ValueError(f"unbend does not support {name}={value!r}, only {_FIXED[name]!r}.")
-        if name not in _FIXED and name not in _IGNORED:
-            raise TypeError(f"UMAP got an unexpected keyword argument {name!r}.")
+def accepting_habits(constructor: Callable[..., None]) -> Callable[..., None]:
+    """Let a constructor take these arguments, which stay out of its signature and parameters."""
+
+    @functools.wraps(constructor)
+    def construct(*args: Any, **arguments: Any) -> None:
+        for name, only in _FIXED.items():
+            if ((value := arguments.pop(name, only)) or None) != (only or None):
+                raise ValueError(f"unbend does not support {name}={value!r}, only {only!r}.")
+        constructor(*args, **{name: arguments[name] for name in arguments.keys() - _IGNORED})
+
+    return construct

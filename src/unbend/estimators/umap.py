@@ -8,7 +8,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from unbend.estimators.base import Job
 from unbend.estimators.fuzzy import FUZZY_CONSTRAINTS, MOST_EPOCHS, FuzzyEmbedder
-from unbend.estimators.habits import check_habits
+from unbend.estimators.habits import accepting_habits
 from unbend.estimators.inputs import as_map, at_least, is_supplied
 from unbend.graph import supervised
 from unbend.graph.edges import Graph
@@ -31,6 +31,8 @@ _WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
 
 class UMAP(FuzzyEmbedder):
     """Map rows to a few dimensions so that neighbours stay neighbours.
+
+    umap-learn's tuning arguments, such as `low_memory`, are accepted and have no effect.
 
     Parameters
     ----------
@@ -94,8 +96,6 @@ class UMAP(FuzzyEmbedder):
         Threads to use; -1 means all cores.
     verbose : bool, default=False
         Show a progress bar for each stage.
-    **habits
-        umap-learn's tuning arguments, such as `low_memory`, are accepted and have no effect.
 
     Attributes
     ----------
@@ -142,6 +142,7 @@ class UMAP(FuzzyEmbedder):
         "dens_var_shift": [Interval(Real, 0, None, closed="left")],
     }
 
+    @accepting_habits
     def __init__(
         self,
         n_neighbors: int = 15,
@@ -175,9 +176,7 @@ class UMAP(FuzzyEmbedder):
         random_state: Any = 0,
         n_jobs: int | None = -1,
         verbose: bool = False,
-        **habits: Any,
     ) -> None:
-        check_habits(habits)
         self.n_neighbors = n_neighbors
         self.n_components = n_components
         self.metric = metric
