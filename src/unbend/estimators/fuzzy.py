@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,7 +19,7 @@ from unbend.estimators.inputs import (
     is_supplied,
 )
 from unbend.estimators.stored import graph_entries, graph_from
-from unbend.graph.edges import Graph
+from unbend.graph.edges import Graph, list_matrix
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import Tiles, tile
 from unbend.layout.adam import Settings
@@ -154,9 +153,7 @@ class FuzzyEmbedder(Embedder):
         distances, indices = self._placer.tree.query(points, range(1, k + 1))
         shares = 1 / np.maximum(distances, np.finfo(np.float32).tiny)
         shares = (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
-        matrix = shares.ravel(), indices.ravel(), np.arange(len(points) + 1) * k
-        mixing = sp.csr_array(matrix, (len(points), n))
-        return self._data.space.mixtures(mixing, self._data.index.rows)
+        return self._data.space.mixtures(list_matrix(indices, shares, n), self._data.index.rows)
 
     def _entries(self) -> dict[str, Any]:
         placer, settings = self._placer, self._placer.settings

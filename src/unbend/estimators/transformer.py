@@ -3,20 +3,19 @@
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from unbend.estimators.functions import Neighbors, nearest_neighbors
+from unbend.graph.edges import list_matrix
 
 
 def as_graph(found: Neighbors, columns: int, skip: int = 0) -> sp.csr_matrix:
     """Return lists as a sparse matrix in the order of distance, without their first `skip`."""
     indices, distances = found.indices[:, skip:], found.distances[:, skip:]
-    starts = np.arange(len(indices) + 1) * indices.shape[1]
-    return sp.csr_matrix((distances.flatten(), indices.flatten(), starts), (len(indices), columns))
+    return sp.csr_matrix(list_matrix(indices, distances, columns))
 
 
 class NeighborsTransformer(TransformerMixin, BaseEstimator):

@@ -14,13 +14,15 @@ from unbend.runtime.threads import Workers, block_rows
 _OUTLYING, _USUAL = 10, 0.99  # this multiple of this quantile of the rows' longest edges
 
 
+def list_matrix(indices: Array, values: Array, columns: int) -> sp.csr_array:
+    """Return lists of equal length as the rows of a sparse matrix, in their own order."""
+    starts = np.arange(len(indices) + 1) * indices.shape[1]
+    return sp.csr_array((values.flatten(), indices.flatten(), starts), (len(indices), columns))
+
+
 def weighted_sums(indices: Array, weights: Array, values: Array) -> Array:
     """Return the weighted sum of `values` over each list, added in its order in any batch."""
-    starts = np.arange(len(indices) + 1) * indices.shape[1]
-    return (
-        sp.csr_array((weights.ravel(), indices.ravel(), starts), (len(indices), len(values)))
-        @ values
-    )
+    return list_matrix(indices, weights, len(values)) @ values
 
 
 @dataclass(frozen=True)

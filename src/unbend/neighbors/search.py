@@ -69,7 +69,7 @@ class Distinct:
             found[sure] = order[slots[sure]]
         return found
 
-    @property
+    @functools.cached_property
     def firsts(self) -> Array:
         """The first row of the data that equals each distinct row."""
         firsts = np.full(len(self), len(self.places))
