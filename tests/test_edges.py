@@ -1,15 +1,12 @@
-"""The command line, the scores, the data sets and the manual."""
+"""The command line, the data sets and the manual."""
 
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
-from helpers import curved
 from matplotlib.image import imread
 from scipy.spatial import KDTree
-from sklearn.manifold import trustworthiness
 
 import unbend
 from unbend.cli import main
@@ -28,27 +25,6 @@ def test_a_bad_output_path_is_one_line(tmp_path, capsys):
     out, error = capsys.readouterr()
     assert not out
     assert re.fullmatch(r"unbend: .*does not exist\.\n", error)
-
-
-def test_scores_agree_with_scikit_learn_and_are_perfect_for_the_data_itself():
-    X = curved(600, 6).astype(float)
-    flat = unbend.quality.scores(X, X[:, :2])
-    assert flat["trust"] == pytest.approx(trustworthiness(X, X[:, :2], n_neighbors=15))
-    assert flat["recall"] < 0.5
-    assert unbend.quality.scores(X, X) == {"recall": 1, "trust": 1, "triplet": 1}
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "jaccard"])
-def test_scores_take_other_metrics_dense_or_sparse(metric):
-    X = curved(400, 300).clip(0).astype(float)
-    dense, sparse = (
-        unbend.quality.scores(Z, X[:, :3], metric=metric) for Z in (X, sp.csr_matrix(X))
-    )
-    assert dense == pytest.approx(sparse)
-    true = trustworthiness(
-        X > 0 if metric == "jaccard" else X, X[:, :3], n_neighbors=15, metric=metric
-    )
-    assert dense["trust"] == pytest.approx(true, abs=0.01)
 
 
 @pytest.mark.parametrize("name", ["swiss_roll", "s_curve"])

@@ -1,0 +1,9 @@
+"""How faithful a map is, as a whole and row by row, and what marks a group of its points."""
+
+from unbend.quality.features import Marker, markers
+from unbend.quality.fixed import scores, unrolled
+from unbend.quality.per_row import reliability
+from unbend.quality.reporting import Report, report
+from unbend.quality.sampling import Score
+
+__all__ = ["Marker", "Report", "Score", "markers", "reliability", "report", "scores", "unrolled"]

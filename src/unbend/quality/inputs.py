@@ -1,0 +1,49 @@
+"""Checks the data, its map and its labels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_map, as_matrix, at_least
+from unbend.neighbors.door import distinct_rows
+from unbend.neighbors.search import Distinct
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+CONSTRAINTS = {"n_neighbors": [at_least(1)], **SEARCH_CONSTRAINTS}
+_NO_LABEL = "-1", "-1.0", "nan", "<NA>"  # as text; a class may well be called "None"
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """Some data and its map. Only `given` is the caller's own memory."""
+
+    data: Distinct
+    points: Array
+    given: Array | None  # a dense matrix of precomputed distances
+
+
+def admit(X: Any, embedding: Any, metric: Any, keywords: Any, k: int, workers: Workers) -> Mapped:
+    X, points = as_matrix(X), np.array(as_map(embedding, "embedding"), order="C")
+    if len(points) != X.shape[0]:
+        raise ValueError(f"X has {X.shape[0]} rows, but the embedding has {len(points)}.")
+    given = X if metric == "precomputed" and not sp.issparse(X) else None
+    return Mapped(distinct_rows(X, metric, keywords, k, workers), points, given)
+
+
+def fitting(n_neighbors: int, n: int) -> int:
+    """Keep a neighbourhood below half of the rows, where ranks can still tell near from far."""
+    return max(1, min(int(n_neighbors), (n - 1) // 2))
+
+
+def classes_of(labels: Any, n: int) -> Array:
+    """Number the classes in sorted order, which settles tied votes. -1 is no label."""
+    labels = np.asarray(labels.astype(object).filled(-1) if np.ma.is_masked(labels) else labels)
+    if labels.shape not in ((n,), (n, 1)):
+        raise ValueError(f"X has {n} rows, but labels has shape {labels.shape}.")
+    if labels.dtype == object:  # mixed kinds cannot be sorted, but their names can
+        labels = np.array(["nan" if label is None else str(label) for label in labels.flat])
+    kinds, classes = np.unique(labels.ravel(), return_inverse=True)
+    return np.where(np.isin(kinds.astype(str), _NO_LABEL)[classes], -1, classes)
