@@ -91,7 +91,8 @@ class Report:
         how = "exact" if exact else f"{self.n_queries:,} sampled, +/- one standard error"
         lines = [f"Map of {self.n_rows:,} rows at {self.n_neighbors} neighbours ({how}); 1 is best"]
         for name, (value, error) in self._scores().items():
-            spread = "" if exact else f" +/- {error:.4f}"
+            shown = max(error, 1e-4) if error else 0  # a small error must not read as none
+            spread = "" if exact else f" +/- {shown:.4f}"
             lines.append(f"  {name.replace('_', ' '):<18}{value:.4f}{spread}  {_MEANINGS[name]}")
         return "\n".join(lines)
 
