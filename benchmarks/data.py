@@ -41,6 +41,7 @@ _VARIATIONS = {
     "fashion-mnist-supervised": ("fashion-mnist", {"supervised": True}),
 }
 OTHER_NAMES = ["tf-idf", "fingerprints", *_VARIATIONS]
+_PCA_ROWS = 50_000
 
 
 def debian_packages(folder: Path) -> list[dict[str, str]]:
@@ -79,6 +80,25 @@ def load(name: str, folder: Path, fashion_folder: Path) -> DataSet:
     if name == "fashion-50":
         X = np.ascontiguousarray(PCA(50, svd_solver="covariance_eigh").fit_transform(X))
     return DataSet(X, _fashion(fashion_folder, "labels-idx1", 8))
+
+
+def shifted_fashion(fashion_folder: Path, n: int, columns: int = 50, reach: int = 6) -> DataSet:
+    """Draw distinct pairs of an image and a shift of up to `reach` pixels, through a PCA."""
+    images, rng = load("fashion-mnist", Path(), fashion_folder), np.random.default_rng(0)
+    pictures, side = images.X.reshape(-1, 28, 28), 2 * reach + 1
+    framed = np.pad(pictures, ((0, 0), (reach, reach), (reach, reach)))
+    windows = np.lib.stride_tricks.sliding_window_view(framed, (28, 28), axis=(1, 2))
+
+    def draw(count: int) -> tuple[np.ndarray, ...]:
+        shape = len(pictures), side, side
+        return np.unravel_index(rng.choice(np.prod(shape), count, replace=False), shape)
+
+    pca = PCA(columns, svd_solver="covariance_eigh").fit(windows[draw(_PCA_ROWS)].reshape(-1, 784))
+    picks, X = draw(n), np.empty((n, columns), np.float32)
+    for lo in range(0, n, _PCA_ROWS):
+        some = windows[tuple(axis[lo : lo + _PCA_ROWS] for axis in picks)]
+        X[lo : lo + _PCA_ROWS] = pca.transform(some.reshape(-1, 784))
+    return DataSet(X, images.labels[picks[0]])
 
 
 @dataclass(frozen=True)

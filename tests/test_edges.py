@@ -5,26 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from matplotlib.image import imread
 from scipy.spatial import KDTree
 
 import unbend
-from unbend.cli import main
 
 ROOT = Path(__file__).parents[1]
-
-
-def test_the_demo_prints_scores_and_draws(tmp_path, capsys):
-    assert main(["demo", "-o", str(tmp_path / "demo.png")]) == 0
-    assert float(re.search(r"unrolled +(\S+)", capsys.readouterr().out)[1]) > 0.95
-    assert imread(tmp_path / "demo.png")[..., :3].std() > 0.05
-
-
-def test_a_bad_output_path_is_one_line(tmp_path, capsys):
-    assert main(["demo", "-o", str(tmp_path / "missing" / "demo.png")]) == 1
-    out, error = capsys.readouterr()
-    assert not out
-    assert re.fullmatch(r"unbend: .*does not exist\.\n", error)
 
 
 @pytest.mark.parametrize("name", ["swiss_roll", "s_curve"])

@@ -1,11 +1,10 @@
 """unbend for single-cell work. These functions read and write scanpy's keys."""
 
-import importlib.util
+from unbend.runtime.extras import require
 
-if importlib.util.find_spec("anndata") is None:
-    raise ImportError('unbend.anndata needs an extra: run `pip install ".[anndata]"` in its clone.')
+require("anndata", "anndata", "unbend.anndata")
 
-from unbend.anndata.mapping import ingest
-from unbend.anndata.tools import eigenmaps, neighbors, umap
+from unbend.anndata.mapping import ingest  # noqa: E402
+from unbend.anndata.tools import eigenmaps, neighbors, umap  # noqa: E402
 
 __all__ = ["eigenmaps", "ingest", "neighbors", "umap"]

@@ -1,33 +1,37 @@
 """The `unbend` command. A subcommand's module loads only when it runs, so help is instant."""
 
-import argparse
 import importlib
+import os
 import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
-import unbend
+from unbend.cli.arguments import parser
 
-_INTERRUPTED = 130  # the shell's status for Ctrl-C
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # the shell's statuses for Ctrl-C and SIGPIPE
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="unbend", description=unbend.__doc__)
-    parser.add_argument("--version", action="version", version=f"unbend {unbend.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    summary = "map the digits and a Swiss roll, print times and scores, and draw them"
-    demo = commands.add_parser("demo", help=summary, description=summary)
-    demo.add_argument(
-        "-o", "--output", default="unbend-demo.png", help="the PNG to write (default: %(default)s)"
-    )
-    return parser
+def _complain(message: object) -> None:
+    print("unbend:", *str(message).split(), file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _complain(f"warning: {message}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = parser().parse_args(argv)
     try:
-        importlib.import_module(f"unbend.cli.{arguments.command}").run(arguments)
-    except (OSError, ValueError) as error:
-        print(f"unbend: {error}", file=sys.stderr)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            importlib.import_module(f"unbend.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (OSError, ValueError, ImportError, MemoryError) as error:
+        _complain(str(error) or "Out of memory.")
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED

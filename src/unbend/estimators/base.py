@@ -16,6 +16,7 @@ import unbend
 from unbend.engines.choose import start_engine
 from unbend.engines.cpu import Engine
 from unbend.estimators.inputs import MOST_COMPONENTS, as_matrix, is_supplied, warn_if_few
+from unbend.estimators.preparation import Preparation, preparation_entries, preparation_from
 from unbend.estimators.stored import parameter_entries, parameters_from
 from unbend.neighbors.door import distinct_rows
 from unbend.neighbors.novelty import novelty, novelty_unit
@@ -152,7 +153,15 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     def _keep(self, data: Distinct, points: Array, n_others: int, unit: float) -> None:
         self._data, self._points, self._n_others, self._novelty_unit = data, points, n_others, unit
         self._n_features_out = points.shape[1]
+        self._preparation: Preparation | None = None
         self.embedding_ = points[data.places]
+
+    def _expect(self, preparation: Preparation | None, names: list[str] | None) -> None:
+        """Take new rows in the form that they had before this preparation."""
+        self._preparation = preparation
+        self.n_features_in_ = (preparation or self._data.space).n_features
+        if names is not None:
+            self.feature_names_in_ = np.array(names, object)
 
     def transform(self, X: Any) -> Array:
         """Place rows in the map.
@@ -191,12 +200,15 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     def _by_batch(self, X: Any, work: Callable[[Array, Engine], Array]) -> Array:
         check_is_fitted(self)
         X, space = as_matrix(X, self, reset=False), self._data.space
+        prepare = self._preparation or (lambda X, _: X)
         stays_sparse = sp.issparse(X) and isinstance(space, SparseSpace)
-        per_row = X.nnz // X.shape[0] if stays_sparse else X.shape[1]
+        per_row = X.nnz // X.shape[0] if stays_sparse else space.n_features
         size = max(1, _BATCH_VALUES // (per_row + 16 * self._n_others))
         with start_engine(self.device, self.n_jobs) as engine:
-            starts = range(0, X.shape[0], size)
-            batches = (space.rows(X[lo : lo + size], engine.workers, lo) for lo in starts)
+            starts, workers = range(0, X.shape[0], size), engine.workers
+            batches = (
+                space.rows(prepare(X[lo : lo + size], workers), workers, lo) for lo in starts
+            )
             return np.concatenate([work(rows, engine) for rows in batches])
 
     def _positions(self, rows: Array, engine: Engine) -> Array:
@@ -235,6 +247,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             "n_others": self._n_others,
             "novelty_unit": self._novelty_unit,
             "points": self._points,
+            **preparation_entries(self._preparation),
         }
         write_archive(path, entries | entries_of(self._data) | self._entries())
 
@@ -249,11 +262,12 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             raise archive.damaged(f"points has {points.shape[1]} columns")
         n_others = archive.value("n_others", int, 1, len(data))
         model._keep(data, points, n_others, archive.value("novelty_unit", float, 0))
-        model.n_features_in_ = data.space.n_features
-        if (names := archive.value("feature_names", list | None)) is not None:
-            if len(names) != model.n_features_in_ or not all(isinstance(n, str) for n in names):
-                raise archive.damaged("feature_names does not name each column")
-            model.feature_names_in_ = np.array(names, object)
+        names = archive.value("feature_names", list | None)
+        model._expect(preparation_from(archive, data.space.n_features), names)
+        if names is not None and (
+            len(names) != model.n_features_in_ or not all(isinstance(n, str) for n in names)
+        ):
+            raise archive.damaged("feature_names does not name each column")
         if archive.value("output", str | None) is not None:
             model.set_output(transform=archive.choice("output", ("default", "pandas", "polars")))
         model.stage_seconds_ = archive.value("stage_seconds", dict)

@@ -153,7 +153,8 @@ class FuzzyEmbedder(Embedder):
         distances, indices = self._placer.tree.query(points, range(1, k + 1))
         shares = 1 / np.maximum(distances, np.finfo(np.float32).tiny)
         shares = (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
-        return self._data.space.mixtures(list_matrix(indices, shares, n), self._data.index.rows)
+        means = self._data.space.mixtures(list_matrix(indices, shares, n), self._data.index.rows)
+        return means if self._preparation is None else self._preparation.undo(means)
 
     def _entries(self) -> dict[str, Any]:
         placer, settings = self._placer, self._placer.settings

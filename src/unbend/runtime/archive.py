@@ -7,6 +7,7 @@ import math
 import os
 import secrets
 import sys
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ import numpy as np
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes_memory import aligned
 
-FORMAT, VERSION = "unbend-model", 1
+FORMAT, VERSION = "unbend-model", 2  # version 1 only lacks some optional entries
 _FINITE = sys.float_info.max
 _MANIFEST, _DIGEST = "model.json", "sha256.txt"
 # What the standard readers raise on bytes that are not what they claim to be.
@@ -29,25 +30,42 @@ class ModelFileError(ValueError):
     """A file is not a model, is damaged, or comes from a newer release."""
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` only once it is complete."""
+def check_writable(path: str | os.PathLike[str]) -> Path:
+    """Return the real path of a file that may be written or replaced."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot write {path}: it exists and is not a regular file.")
+    try:
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise type(error)(f"Cannot write {path}: {error.strerror}.") from error
+    return target
+
+
+@contextmanager
+def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Provide an empty file that takes the place of `path` only once it is complete."""
+    target = check_writable(path)
     draft = target.with_name(f".unbend-{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
+        mode = target.stat().st_mode if target.exists() else None
+        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
+        yield draft
+        with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        if mode is not None:
+            draft.chmod(mode)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    with drafting(path) as draft, draft.open("wb") as file:
+        yield file
 
 
 def _digest(manifest: bytes, arrays: dict[str, Array]) -> str:
@@ -116,7 +134,7 @@ class Archive:
             entries = json.loads(manifest)
             if not isinstance(entries, dict) or entries.get("format") != FORMAT:
                 raise ModelFileError(f"{self._path} is not an unbend model file.")
-            if (version := entries.get("version")) != VERSION:
+            if (version := entries.get("version")) not in range(1, VERSION + 1):
                 raise ModelFileError(
                     f"{self._path} has format version {version}, but this release reads up to "
                     f"version {VERSION}. Upgrade unbend."

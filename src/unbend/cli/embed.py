@@ -1,0 +1,84 @@
+"""`unbend embed`: from a file to a map, its pictures and its model."""
+
+import argparse
+import sys
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import unbend
+from unbend.cli.arguments import METHODS, PARAMETERS, flag
+from unbend.cli.files import check_outputs, column_named, speaker
+from unbend.cli.plot import PICTURES, draw
+from unbend.cli.prepare import gap_column, load_input, report_gaps, spread_out
+from unbend.io.read import PIPE
+from unbend.io.single_cell import MAP_KEYS
+from unbend.io.write import FORMATS, Mapped, write
+
+_MOST_SHOWN = 20  # features; more would swamp a page's hover text
+
+
+def _estimator(arguments: argparse.Namespace) -> Any:
+    model = getattr(unbend, METHODS[arguments.method])()
+    given = {name: value for name in PARAMETERS if (value := getattr(arguments, name)) is not None}
+    if foreign := [flag(name) for name in given if name not in model.get_params()]:
+        raise ValueError(f"--method {arguments.method} does not take {', '.join(foreign)}.")
+    model.set_params(**given, verbose=sys.stderr.isatty() and not arguments.quiet)
+    model._validate_params()
+    return model
+
+
+def run(arguments: argparse.Namespace) -> None:
+    outputs = [(arguments.output, FORMATS), (arguments.save_model, ("",))]
+    outputs += [(path, PICTURES) for path in arguments.plot]
+    if not (paths := [path for path, _ in outputs if path]):
+        raise ValueError("Say where the result should go: -o, --plot or --save-model.")
+    check_outputs(outputs, [arguments.input, arguments.annotations])
+    model, say = _estimator(arguments), speaker(arguments)
+
+    data = load_input(arguments, arguments.color, [], say)
+    rows, gaps = data.rows, data.gaps()
+    shown = [arguments.color] if arguments.color else []
+    shown += (
+        rows.names if arguments.plot and len(rows.names or ()) <= _MOST_SHOWN and rows.names else []
+    )
+    features = dict(column_named(name, rows) for name in shown)
+    used = data.used(gaps)
+    if not (placed := len(gaps[used])):
+        raise ValueError("Every row has missing values, so there is nothing to map.")
+    report_gaps(np.count_nonzero(gaps[used]), len(rows) - placed, say)
+
+    X, began = data.features(used, model.n_jobs), time.perf_counter()
+    points = spread_out(model.fit(X).embedding_, used, len(rows))
+    say(
+        f"Made the map of {placed:,} rows with {arguments.method} in {time.perf_counter() - began:.2f} s."
+    )
+    mapped = Mapped(rows, points, gap_column(gaps) if gaps.any() else {})
+    if arguments.output:
+        write(arguments.output, [mapped], arguments.input, MAP_KEYS[type(model).__name__])
+    if arguments.save_model:
+        model._expect(data.preparation, rows.names)
+        model.set_params(verbose=False).save(arguments.save_model)
+    columns = features | mapped.beside()
+    if any(path.lower().endswith(".html") for path in arguments.plot):
+        trust = unbend.quality.reliability(
+            X, model.embedding_, metric=model.metric, n_jobs=model.n_jobs
+        )
+        columns = (
+            features
+            | replace(
+                mapped, extras=mapped.extras | {"reliability": spread_out(trust, used, len(rows))}
+            ).beside()
+        )
+    for path in arguments.plot:
+        draw(
+            path,
+            points,
+            columns,
+            next(iter(features)) if arguments.color else None,
+            arguments.title,
+        )
+    if files := [path for path in paths if path != PIPE]:
+        say(f"Wrote {', '.join(files)}. `unbend score` says how far to trust the map.")

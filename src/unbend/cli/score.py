@@ -1,0 +1,120 @@
+"""`unbend score`: how far a map can be trusted, and which features mark a group in it."""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from unbend import quality
+from unbend.cli.files import (
+    Say,
+    annotations,
+    check_outputs,
+    column_named,
+    read_map,
+    silence,
+    speaker,
+)
+from unbend.cli.prepare import Prepared, load_input, spread_out
+from unbend.cli.transform import blocks_for
+from unbend.estimators.load import load
+from unbend.io.numbers import as_numpy, filled
+from unbend.io.read import PIPE, naming, read
+from unbend.io.rows import Options, Rows, joined, listed, unnamed
+from unbend.io.single_cell import MAP_KEYS
+from unbend.io.write import FORMATS, Mapped, write
+from unbend.runtime.jit import Array
+
+
+def _as_text(name: str, *places: Rows) -> Array:
+    return as_numpy(filled(column_named(name, *places)[1].cast(pa.large_string())))
+
+
+def _group(request: str, *places: Rows) -> Array:
+    """Return a mask of the rows that `COLUMN=VALUE` or a page's exported selection names."""
+    n = len(places[0])
+    if Path(request).is_file():
+        selection = read(request, Options(header=True, say=silence))
+        with naming(request):
+            rows = _as_text("row", selection).astype(int)
+            if rows.min() < 0 or rows.max() >= n:
+                raise ValueError(f"It selects rows outside the map's {n:,}.")
+        return np.isin(np.arange(n), rows)
+    name, equals, value = request.partition("=")
+    if not equals:
+        raise ValueError(f"--markers takes COLUMN=VALUE or a file, but there is no file {request}.")
+    cells = _as_text(name, *places)
+    if not (group := cells == value.strip()).any():
+        raise ValueError(f"No row has {request}. There are: {listed(dict.fromkeys(cells))}.")
+    return group
+
+
+def _markers(data: Prepared, used: Any, group: Array) -> list[Any]:
+    matrix, preparation = data.rows.matrix[used], data.preparation
+    names = data.rows.names or [unnamed(i) for i in range(matrix.shape[1])]
+    comparable = matrix if preparation is None else preparation.comparable(matrix)
+    return quality.markers(comparable, group[used], feature_names=names)
+
+
+def _input(
+    arguments: argparse.Namespace, carried: list[str], say: Say
+) -> tuple[Prepared, dict[str, Any]]:
+    """Return the input as it was mapped, and the metric."""
+    if arguments.model is None:
+        data = load_input(arguments, arguments.labels, carried, say)
+        return data, {"metric": arguments.metric or "euclidean"}
+    model = load(arguments.model)
+    rows = joined([block.rows for block in blocks_for(model, arguments, say)])
+    rows = replace(rows, columns=annotations(arguments.annotations, rows, say) | rows.columns)
+    metric = {"metric": model.metric, "metric_kwds": model.metric_kwds}
+    return Prepared(rows, model._preparation), {
+        "metric": arguments.metric
+    } if arguments.metric else metric
+
+
+def run(arguments: argparse.Namespace) -> None:
+    inputs = (
+        arguments.input,
+        arguments.map,
+        arguments.model,
+        arguments.annotations,
+        arguments.markers,
+    )
+    check_outputs([(arguments.output, FORMATS)], inputs)
+    if arguments.output == PIPE:
+        raise ValueError("The scores go to standard output, so -o needs a file.")
+    say = speaker(arguments)
+    points, beside, ours = read_map(arguments.map, Options(say=silence))
+    # What `embed` carried to its output was not among the features.
+    data, metric = _input(arguments, list(beside.columns) if ours else [], say)
+    if len(points) != len(data.rows):
+        raise ValueError(f"The input has {len(data.rows):,} rows, but the map has {len(points):,}.")
+    placed = ~np.isnan(points).any(axis=1)
+    used = slice(None) if placed.all() else np.flatnonzero(placed)
+    labels = _as_text(arguments.labels, beside, data.rows)[used] if arguments.labels else None
+    group = _group(arguments.markers, beside, data.rows) if arguments.markers else None
+
+    report = quality.report(
+        data.features(used), points[used], labels, n_neighbors=arguments.n_neighbors, **metric
+    )
+    markers = [] if group is None else _markers(data, used, group)
+    if arguments.output:
+        extras = {"reliability": spread_out(report.reliability, used, len(points))}
+        columns = {n: c for n, c in (data.rows.columns | beside.columns).items() if n not in extras}
+        rows = replace(data.rows, columns=columns)
+        write(arguments.output, [Mapped(rows, points, extras)], arguments.input, MAP_KEYS["UMAP"])
+        say(f"Wrote {arguments.output}, with each row's reliability.")
+    if arguments.json:
+        found = {"markers": [marker._asdict() for marker in markers]} if markers else {}
+        print(json.dumps(report.to_dict() | found, indent=1))
+        return
+    print(report)
+    if markers:
+        print(f"Features that mark {arguments.markers} (an AUC of 0.5 is no difference)")
+        for marker in markers:
+            means = f"mean {marker.mean_inside:.4g} against {marker.mean_outside:.4g}"
+            print(f"  {marker.name:<24} {marker.direction:<7} AUC {marker.auc:.3f}  {means}")

@@ -1,0 +1,196 @@
+"""Finds where a table begins in a grid of cells, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow.compute as pc
+
+from unbend.io.numbers import as_numpy, is_text, is_word, looks_numeric
+from unbend.io.rows import Options, Rows, unique_names
+
+HEAD_ROWS = 200  # that show a table's shape; titles and notes above it must be under half of them
+YEARS = 1900, 2100
+_SURELY_A_SERIES = 5  # evenly rising numbers that are no accident; twice as many if not evenly
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+Record = list[str]
+
+
+@dataclass(frozen=True)
+class Heading:
+    names: list[str]
+    body: int  # the first record of the data
+    has_header: bool
+
+
+def usual_width(records: Iterable[Record]) -> int:
+    widths = Counter(len(record) for record in records if any(record))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def numeric_columns(records: list[Record], width: int) -> list[int]:
+    full = [record for record in records if len(record) == width and any(record)]
+    columns = enumerate(zip(*full[len(full) // 2 :][-20:], strict=True))
+    return [i for i, cells in columns if sum(map(looks_numeric, cells)) > sum(map(is_word, cells))]
+
+
+def _series(record: Record, numeric: list[int]) -> list[float]:
+    """Return a record's numbers if they only rise or only fall, as numbered columns do."""
+    cells = [record[i].replace(",", ".") for i in numeric if looks_numeric(record[i])]
+    values = [float(cell) for cell in cells if re.fullmatch(r"\d+\.?\d*", cell)]
+    steps = {np.sign(b - a) for a, b in pairwise(values)}
+    return values if len(values) == len(cells) and steps in ({1}, {-1}) else []
+
+
+def _are_years(values: list[float]) -> bool:
+    return bool(values) and all(YEARS[0] <= value <= YEARS[1] and not value % 1 for value in values)
+
+
+def _is_even(values: list[float]) -> bool:
+    return bool(values) and bool(np.allclose(np.diff(values), values[1] - values[0]))
+
+
+def _numbers_its_columns(at: int, records: list[Record], numeric: list[int]) -> bool:
+    """Whether a first record of numbers is a header, such as `0,1,2` or a run of years."""
+    first = records[at]
+    below = [record for record in records[at + 1 :] if len(record) == len(first) and any(record)]
+    if not below or not (values := _series(first, numeric)):
+        return False
+    others = [_series(record, numeric) for record in below]
+    if _are_years(values) and not any(map(_are_years, others)):
+        return True
+    if _is_even(values) and len(values) >= _SURELY_A_SERIES:
+        return not any(map(_is_even, others))
+    if len(values) >= 2 * _SURELY_A_SERIES and not any(others):
+        return True
+    if not first[0] and all(record[0] for record in below):  # the corner above row names
+        return True
+    if values != [values[0] + i for i in range(len(values))] or values[0] > 1:
+        return False
+    if not all(first[i].isdigit() for i in numeric):
+        return any(is_word(first[i]) for i in numeric)
+    if any(re.search(r"\d[.,]\d", record[i]) for record in below for i in numeric):
+        return True
+    raise ValueError(
+        f"Line {at + 1} could be data or numbered column names. Give --header or --no-header."
+    )
+
+
+def _names(header: Record, width: int, body: list[Record]) -> Record:
+    header = [" ".join(cell.split()) for cell in header]
+    if header[0] == "#" and len(header) > width:  # NumPy writes its header as a comment
+        header = header[1:]
+    header[0] = header[0].removeprefix("# ")
+    if len(header) == width - 1 and any(r[-1] for r in body if len(r) == width):
+        return ["", *header]  # R leaves out the cell above its row names
+    if any(header[width:]):
+        raise ValueError(f"The header names {len(header)} columns, but the rows have {width}.")
+    return (header + [""] * width)[:width]
+
+
+def _find_header(records: list[Record], width: int, options: Options) -> tuple[int | None, int]:
+    """Return the header's record, if there is one, and the first record of the data."""
+    numeric = numeric_columns(records, width)
+    used = sum(any(cells) for cells in zip(*(r for r in records if len(r) == width), strict=True))
+    wide = [i for i, r in enumerate(records) if 2 * sum(map(bool, r)) > min(used, 2 * used - 2)]
+    if not wide:
+        return None, 0
+    if options.header is False:
+        return None, next(i for i in wide if not records[i][0].startswith("# "))
+    wordy: list[int] = []
+    for at in wide:
+        record = records[at]
+        cells = [record[i] for i in numeric if i < len(record)]
+        if len(record) == width and sum(map(looks_numeric, cells)) > sum(map(is_word, cells)):
+            if all(any(r) for r in records[at + 1 : at + 2]) or not _header_follows(records, at):
+                break
+        elif numeric and not any(map(is_word, cells)) and wordy:
+            break  # data whose numbers are all missing
+        elif len(record) >= width - 1 and (any(map(is_word, cells)) or len(record) < width):
+            wordy.append(at)
+        elif not numeric:
+            return at, at + 1
+    if not wordy:
+        numbered = options.header or (
+            len(record) == width and _numbers_its_columns(at, records, numeric)
+        )
+        return (at, at + 1) if numbered else (None, _first_of_run(records, at, width))
+    last_gap = max((i for i in range(wordy[-1]) if not any(records[i])), default=-1)
+    together = [i for i in wordy if i > last_gap]
+    header = max(
+        together, key=lambda i: len(set(records[i]) - {""}) - records[i][0].startswith("# ")
+    )
+    has_units = any(_holds_units(record, numeric) for record in records[header + 1 : header + 2])
+    return header, header + 1 + has_units
+
+
+def _header_follows(records: list[Record], at: int) -> bool:
+    """Whether the next record with any cell is all words, so that this one was only a note."""
+    following = next((record for record in records[at + 1 :] if any(record)), [])
+    return any(following) and all(is_word(cell) for cell in following if cell)
+
+
+def _holds_units(record: Record, numeric: list[int]) -> bool:
+    """Whether a record has words or dashes above the numbers, and nothing else."""
+    named = {i for i, cell in enumerate(record) if is_word(cell)}
+    plain = named <= set(numeric) and not any(map(looks_numeric, record))
+    return plain and len(record) > 1 and (bool(named) or "-" in record)
+
+
+def _first_of_run(records: list[Record], at: int, width: int) -> int:
+    """Step back over rows that are mostly missing, but not over a title."""
+    while at and len(before := records[at - 1]) == width and any(before[1:]):
+        at -= 1
+    return at
+
+
+def find_heading(records: list[Record], options: Options) -> Heading:
+    """Take the first records of a file, with their cells trimmed."""
+    records = [[] if i < options.skip_rows else record for i, record in enumerate(records)]
+    if not (width := usual_width(records)):
+        raise ValueError("The file holds no rows.")
+    header, body = _find_header(records, width, options)
+    names = [""] * width if header is None else _names(records[header], width, records[body:])
+    if skipped := [i + 1 for i in range(body) if i != header and any(records[i])]:
+        span = f"{skipped[0]} to {skipped[-1]}" if len(skipped) > 1 else skipped[0]
+        options.say(f"Passed over the notes or units in line {span}.")
+    if header is None:
+        options.say("Found no header, so the columns are numbered.")
+    return Heading(unique_names(names), body, header is not None)
+
+
+def _without_blanks(rows: Rows) -> Rows:
+    blank = np.arange(len(rows))
+    for column in rows.columns.values():
+        cells = column if len(blank) == len(rows) else column.take(blank)
+        empty = pc.equal(pc.utf8_trim_whitespace(cells), "") if is_text(cells) else cells.is_null()
+        if not len(blank := blank[as_numpy(empty)]):
+            return rows
+    return rows.take(np.setdiff1d(np.arange(len(rows)), blank))
+
+
+def _is_total(rows: Rows, row: int) -> bool:
+    cells = (str(column[row].as_py() or "").strip() for column in rows.columns.values())
+    label = next(filter(None, cells), "")
+    if not _TOTAL.fullmatch(label):
+        return False
+    # A word that other rows have too is a label like any other.
+    texts = (column for column in rows.columns.values() if is_text(column))
+    return sum(pc.sum(pc.equal(column, label), min_count=0).as_py() for column in texts) <= 1
+
+
+def data_rows(blocks: Iterable[Rows], heading: Heading, options: Options) -> Iterator[Rows]:
+    """Leave out empty rows, and totals at the end."""
+    last = None
+    for block in filter(len, map(_without_blanks, blocks)):
+        if last is not None:
+            yield last
+        last = replace(block, has_header=heading.has_header)
+    while last is not None and len(last) > 1 and _is_total(last, len(last) - 1):
+        options.say(f"Passed over the totals in {last.place} {last.numbers[-1]}.")
+        last = last.take(slice(-1))
+    if last is not None:
+        yield last

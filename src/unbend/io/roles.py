@@ -1,0 +1,104 @@
+"""Decides which columns of a table are features, and why each of the others is not."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from unbend.io.heading import YEARS
+from unbend.io.numbers import Numbers, is_text
+from unbend.io.rows import Rows
+from unbend.runtime.jit import Array
+
+_ID_NAMES = {"id", "idx", "index", "key", "uid", "zip", "zipcode", "postcode", "phone", "barcode"}
+_DATE_NAMES = {"date", "datetime", "timestamp"}
+_LABEL_NAMES = {"label", "labels", "class", "target", "cluster", "category", "batch"}
+_MOST_CLASSES = 50
+_LEAST_COUNTED, _COUNTING = 5, 0.9  # rows, and the share of their steps that are +1
+# So many distinct whole numbers in so short a range are no accident: rows, and range per row.
+_LEAST_SERIAL, _SERIAL_RANGE = 30, 3
+_EPOCH_SECONDS = 9.4e8, 2.2e9  # the years 2000 to 2040
+_STRAY_SHARE, _STRAY_KINDS = 0.05, 3  # more words than both of these make a column of codes
+_LEAST_FILLED = 0.5  # a column with fewer values would be mostly its own median
+_SAMPLE = 1000
+
+
+def _words_in(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()) or [""]
+
+
+def _is_dated(words: list[str]) -> bool:
+    return bool({words[0], words[-1]} & _DATE_NAMES) and "to" not in words  # "sales to date"
+
+
+def _numbers_rows(values: Array) -> bool:
+    n = len(values)
+    if n >= _LEAST_COUNTED and np.mean(np.diff(values[:_SAMPLE]) == 1) >= _COUNTING:
+        return True
+    dense = n >= _LEAST_SERIAL and n - 1 <= np.ptp(values) <= _SERIAL_RANGE * n
+    return bool(dense and len(np.unique(values)) == n)
+
+
+def _are_dates(values: Array) -> bool:
+    """Years, or dates written as 20240131, or Unix times in seconds or milliseconds."""
+    low, high = values.min(), values.max()
+    if YEARS[0] * 1e4 <= low and high <= YEARS[1] * 1e4:
+        return bool(((values % 100 <= 31) & (values // 100 % 100 <= 12)).all())
+    spans = YEARS, _EPOCH_SECONDS, np.multiply(_EPOCH_SECONDS, 1000)
+    return any(first <= low and high <= last for first, last in spans)
+
+
+def _kind_of_integers(name: str, column: Any, values: Array, is_label: bool) -> str | None:
+    words = _words_in(name)
+    if _numbers_rows(values) or name.startswith(("Unnamed: ", "__index_level_")):
+        return "row numbers"
+    if words[-1] in _ID_NAMES - {"index"} or words in (["index"], ["row"]) or words[0] == "id":
+        return "id"
+    if (
+        is_text(column)
+        and pc.any(pc.match_substring_regex(column[:_SAMPLE], r"^ *0\d+ *$")).as_py()
+    ):
+        return "id"
+    if _are_dates(values) or (_is_dated(words) and values.min() > YEARS[1]):
+        return "date"
+    named = words[-1] in _LABEL_NAMES
+    return "label" if named or (is_label and len(np.unique(values)) <= _MOST_CLASSES) else None
+
+
+def check_numbers(rows: Rows, name: str, numbers: Numbers | None) -> Array:
+    """Return a feature's values, or name its first cell that is neither a number nor missing."""
+    if numbers is None:
+        raise ValueError(f"Column {name!r} holds {rows.columns[name].type}, not numbers.")
+    if len(
+        bad := numbers.words if len(numbers.words) else np.flatnonzero(np.isinf(numbers.values))
+    ):
+        cell = str(rows.columns[name][bad[0]].as_py())
+        more = f", nor are {len(bad) - 1:,} more of its cells" if len(bad) > 1 else ""
+        raise ValueError(
+            f"{cell[:60]!r} at {rows.where(bad[0], name)} is not a finite number{more}. Mend or "
+            f"empty it, or leave the column out with --carry {name!r}."
+        )
+    return numbers.values
+
+
+def reason_to_carry(
+    rows: Rows, name: str, numbers: Numbers | None, labels: Collection[str]
+) -> str | None:
+    """Return why a column is not a feature, or `None` if it is one."""
+    column = rows.columns[name]
+    if numbers is None:
+        return "date" if str(column.type).startswith(("date", "time")) else "not numbers"
+    values, words = numbers.values[np.isfinite(numbers.values)], numbers.words
+    if len(words):
+        if len(words) > len(values) or _words_in(name)[-1] in _ID_NAMES or name in labels:
+            return "text"
+        few = len(words) <= _STRAY_SHARE * len(values)
+        if not few and len(pc.unique(column.take(words))) > _STRAY_KINDS:
+            return "numbers mixed with text"
+    if len(values) < _LEAST_FILLED * len(rows) and not len(words):
+        return "mostly empty" if len(values) else "empty"
+    if (values[:_SAMPLE] % 1).any() or (values % 1).any():
+        return "date" if _is_dated(_words_in(name)) and values.min() > YEARS[1] else None
+    return _kind_of_integers(name, column, values, name in labels)

@@ -1,0 +1,52 @@
+"""Reads a sheet of a spreadsheet file."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook
+
+from unbend.io.heading import HEAD_ROWS, Record, data_rows, find_heading, numeric_columns
+from unbend.io.numbers import MISSING
+from unbend.io.rows import Options, Rows, chosen_part
+
+_LEAST_ROWS = 4  # a sheet with fewer holds notes, if another holds more
+
+
+def _text(cell: Any) -> str:
+    whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53
+    return str(int(cell) if whole else cell)
+
+
+def _head(grid: list[list[Any]]) -> list[Record]:
+    return [[_text(cell).strip() for cell in row] for row in grid[:HEAD_ROWS]]
+
+
+def _column(cells: Sequence[Any]) -> Any:
+    """Stored numbers stay numbers, so that no decimal mark has to be guessed for them."""
+    words = {cell for cell in cells if type(cell) not in (int, float)}
+    if all(str(word).strip().lower() in MISSING for word in words):
+        return pa.array([None if cell in words else float(cell) for cell in cells], pa.float64())
+    return pa.array(map(_text, cells), pa.large_string())
+
+
+def read_workbook(file: BinaryIO, options: Options) -> Iterator[Rows]:
+    try:
+        book = CalamineWorkbook.from_filelike(file)
+        names = [name for name in book.sheet_names if options.part in (None, name)]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        grids = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
+    except CalamineError as error:
+        raise ValueError(f"It is not a workbook that can be read: {error}.") from error
+    numeric = [
+        n for n, grid in grids.items() if grid and numeric_columns(_head(grid), len(grid[0]))
+    ]
+    likely = [name for name in numeric if len(grids[name]) >= _LEAST_ROWS] or numeric or names
+    grid = grids[name := chosen_part("sheet", book.sheet_names, likely, options.part)]
+    if len(book.sheet_names) > 1:
+        options.say(f"Read the sheet {name!r}.")
+    heading = find_heading(_head(grid), options)
+    body = grid[heading.body :]
+    columns = dict(zip(heading.names, map(_column, zip(*body, strict=True)), strict=False))
+    return data_rows([Rows(columns, heading.body + 1 + np.arange(len(body)))], heading, options)

@@ -1,0 +1,148 @@
+"""Writes a map and the columns that go with it, a block at a time and all or nothing."""
+
+import csv
+import gzip
+import io
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import scipy.sparse as sp
+
+from unbend.io.numbers import is_text
+from unbend.io.read import PIPE, suffix_of
+from unbend.io.rows import Columns, Rows, joined, unique_names
+from unbend.io.single_cell import open_h5ad
+from unbend.runtime.archive import drafting, replacing
+from unbend.runtime.jit import Array
+
+FORMATS = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy", ".h5ad"
+AXIS = "map_"  # followed by a number from 1
+# A spreadsheet would run a cell that starts so, unless it is a plain number or a lone dash.
+_FORMULA, _HARMLESS = r"^ *[=+\-@\t\r]", r"^ *[-+]?[\d.,]*([eE][-+]?\d+)? *$"
+
+
+@dataclass(frozen=True)
+class Mapped:
+    rows: Rows  # with only the columns to carry
+    points: Array  # NaN for a row that has no place
+    extras: dict[str, Array]  # what was found out about each row
+
+    def beside(self) -> Columns:
+        extras = {name: pa.array(values, from_pandas=True) for name, values in self.extras.items()}
+        return _merged(self.rows.columns, extras)
+
+    def table(self) -> Any:
+        axes = enumerate(np.ascontiguousarray(self.points.T), 1)
+        points = {f"{AXIS}{i}": pa.array(axis, from_pandas=True) for i, axis in axes}
+        return pa.table(_merged(self.beside(), points))
+
+
+def _merged(theirs: Columns, ours: Columns) -> Columns:
+    """Append columns. Where names clash, the earlier column gives way by a suffix."""
+    names = unique_names([*ours, *(f"input_{n}" if n in ours else n for n in theirs)])[len(ours) :]
+    return dict(zip(names, theirs.values(), strict=True)) | ours
+
+
+def _as_cells(column: Any) -> Any:
+    if pa.types.is_nested(column.type) or "binary" in str(column.type):
+        column = pa.array(
+            [None if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
+        )
+    if not is_text(column):
+        return column
+    matches = (pc.match_substring_regex(column, pattern) for pattern in (_FORMULA, _HARMLESS))
+    return pc.if_else(pc.and_not(*matches), pc.utf8_replace_slice(column, 0, 0, "'"), column)
+
+
+def _write_text(file: BinaryIO, tables: Iterable[Any], separator: str) -> None:
+    for number, table in enumerate(tables):
+        if not number:
+            names, line = _as_cells(pa.array(table.column_names)).to_pylist(), io.StringIO()
+            csv.writer(line, delimiter=separator, lineterminator="\n").writerow(names)
+            file.write(line.getvalue().encode())
+        table = pa.table(list(map(_as_cells, table.columns)), table.column_names)
+        special = (pc.match_substring_regex(c, f'["\r\n{separator}]') for c in table if is_text(c))
+        style = "needed" if any(pc.any(cells).as_py() for cells in special) else "none"
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style=style
+        )
+        pyarrow.csv.write_csv(table, file, options)
+
+
+def _write_parquet(file: BinaryIO, tables: Iterable[Any]) -> None:
+    import pyarrow.parquet
+
+    first = next(tables := iter(tables))
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_npy(file: BinaryIO, blocks: Iterable[Array]) -> None:
+    """NumPy pads its header so that the number of rows can grow in place."""
+    rows = 0
+    for points in blocks:
+        rows, header = rows + len(points), np.lib.format.header_data_from_array_1_0(points[:0])
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (rows, points.shape[1])})
+        file.seek(0, io.SEEK_END)
+        file.write(points.tobytes())
+
+
+def _write_h5ad(path: str, blocks: list[Mapped], source: str, key: str) -> None:
+    """Add the map to a copy of an h5ad input. Any other input becomes `X` and `obs`."""
+    import anndata
+
+    rows = joined([block.rows for block in blocks])
+    extras = {name: np.concatenate([b.extras[name] for b in blocks]) for name in blocks[0].extras}
+    whole = Mapped(rows, np.concatenate([block.points for block in blocks]), extras)
+    beside = {name: _series(column) for name, column in whole.beside().items()}
+    if suffix_of(source) == ".h5ad":
+        adata = open_h5ad(Path(source), backed=False)
+        del beside[next(iter(beside))]  # the cells' names
+    else:
+        adata = anndata.AnnData(
+            sp.csr_matrix(rows.matrix) if sp.issparse(rows.matrix) else np.array(rows.matrix)
+        )
+        adata.var_names = rows.names or adata.var_names
+        if "barcode" in beside and beside["barcode"].is_unique:
+            adata.obs_names = list(map(str, beside.pop("barcode")))
+    for name in [name for name in beside if name not in adata.obs or name in extras]:
+        adata.obs[name.replace("/", "_")] = beside[name].values  # HDF5 takes a slash for a folder
+    adata.obsm[key] = whole.points
+    with drafting(path) as draft:
+        adata.write_h5ad(draft)
+
+
+def _series(column: Any) -> Any:
+    series = column.to_pandas()
+    if series.dtype.kind in "biuf":
+        return series
+    return series.astype(str).astype(object).mask(series.isna()).astype("category")
+
+
+def write(path: str, blocks: Iterable[Mapped], source: str, key: str) -> None:
+    """`source` is the input, and `key` names the map in an h5ad file."""
+    suffix, tables = suffix_of(path), (block.table() for block in blocks)
+    if suffix == ".h5ad":
+        return _write_h5ad(path, list(blocks), source, key)
+    with ExitStack() as stack:
+        file: Any = sys.stdout.buffer if path == PIPE else stack.enter_context(replacing(path))
+        if path.lower().endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+        if suffix == ".npy":
+            _write_npy(file, (block.points for block in blocks))
+        elif suffix == ".parquet":
+            _write_parquet(file, tables)
+        else:
+            _write_text(file, tables, "\t" if suffix == ".tsv" else ",")
+        file.flush()

@@ -1,0 +1,292 @@
+"""The commands, from files to files."""
+
+import gzip
+import json
+import re
+import subprocess
+import sys
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy as sc
+import scipy.io
+import scipy.sparse as sp
+from helpers import curved, run_python, same_bits, vote
+from matplotlib.image import imread
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
+from sklearn.manifold import trustworthiness
+
+import unbend
+from unbend.cli import main
+from unbend.cli.arguments import METHODS
+from unbend.io import delimited, parquet, rows
+
+AXES = ["map_1", "map_2"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, fails=False):
+        status = main(command.split())
+        out, error = capsys.readouterr()
+        assert status == fails, error
+        assert error.count("\n") == fails
+        return error if fails else out
+
+    return run
+
+
+@pytest.fixture
+def wine(run):
+    """Columns in unlike units, of which one would decide the map."""
+    data = load_wine(as_frame=True)
+    frame = data.data.assign(grape=data.target_names[data.target])
+    frame.to_csv("wine.csv", index=False)
+    return frame
+
+
+def points(path):
+    return pd.read_csv(path)[AXES].to_numpy(np.float32)
+
+
+def test_a_table_becomes_a_map_a_picture_and_a_page(run, wine, tmp_path):
+    said = run("embed wine.csv --color grape --plot m.png --plot m.html -o m.csv")
+    assert all(word in said for word in ("alcohol", "grape (text)", "Standardised"))
+    assert list(pd.read_csv("m.csv")) == ["grape", *AXES]
+    grapes = pd.factorize(wine["grape"])[0]
+    run("embed wine.csv --no-scale -o raw.csv")
+    assert vote(points("m.csv"), grapes) > 0.93 > 0.8 > vote(points("raw.csv"), grapes)
+    assert imread("m.png")[..., :3].std() > 0.02
+    assert "reliability" in (tmp_path / "m.html").read_text()
+    run("plot m.csv --annotations wine.csv --color proline -o again.png")
+    assert imread("again.png")[..., :3].std() > 0.02
+
+
+@pytest.mark.parametrize("kind", ["pixels", "components"])
+def test_columns_of_one_unit_are_mapped_as_the_library_maps_them(run, digits, kind):
+    X = digits[0][:400] if kind == "pixels" else PCA(40).fit_transform(digits[0][:400])
+    np.savetxt("X.csv", X, delimiter=",")
+    run("embed X.csv -o m.npy")
+    assert same_bits(np.load("m.npy"), unbend.UMAP().fit_transform(X))
+
+
+@pytest.mark.parametrize("name", ["npy", "npz", "parquet", "vectors.parquet", "mtx", "h5ad"])
+def test_every_format_gives_the_librarys_map_and_streams(run, name, monkeypatch):
+    X = curved(300, 6)
+    np.save("X.npy", X)
+    np.savez("X.npz", data=X, y=np.arange(300))
+    pd.DataFrame(X).rename(columns=str).to_parquet("X.parquet")
+    pd.DataFrame({"text": "a", "vector": list(X)}).to_parquet("X.vectors.parquet")
+    scipy.io.mmwrite("X.mtx", X.astype(float))
+    anndata.AnnData(X).write_h5ad("X.h5ad")
+    run(f"embed X.{name} -o m.parquet --n-neighbors 9 --seed 3 --save-model m.unbend")
+    expected = unbend.UMAP(9, random_state=3).fit_transform(X)
+    assert same_bits(pd.read_parquet("m.parquet")[AXES].to_numpy(), expected)
+    for module in rows, parquet:
+        monkeypatch.setattr(module, "BLOCK_VALUES", 500)
+    for ending, reader in ("npy", np.load), ("csv.gz", points):
+        run(f"transform m.unbend X.{name} -o t.{ending}")
+        assert same_bits(reader(f"t.{ending}"), expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_saved_model_repeats_the_preparation(run, wine, method, monkeypatch):
+    wine.iloc[::9, 2] = np.nan
+    wine.iloc[5, :-1] = np.nan
+    wine[:150].to_csv("old.csv", index=False)
+    wine.iloc[::-1, ::-1].assign(extra=1.5).to_csv("new.csv", sep=";", decimal=",")
+    run(f"embed old.csv --method {method} -o old_map.csv --save-model m.unbend")
+    monkeypatch.setattr(delimited, "HEAD_ROWS", 20)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 2000)
+    run("transform m.unbend new.csv -o new_map.csv --novelty")
+    old, new = points("old_map.csv"), points("new_map.csv")[::-1]
+    np.testing.assert_array_equal(new[:150], old)
+    assert np.flatnonzero(np.isnan(new[:, 0])).tolist() == [5]
+    assert pd.read_csv("old_map.csv")["missing_values"].tolist() == list(
+        wine[:150].isna().sum(axis=1)
+    )
+    in_python = unbend.load("m.unbend").transform(wine.drop(columns="grape")[150:])
+    np.testing.assert_allclose(in_python, new[150:], rtol=1e-6)
+
+
+def test_rows_with_gaps_can_be_left_unplaced(run, wine):
+    wine.iloc[::9, 2] = np.nan
+    wine.to_csv("gaps.csv", index=False)
+    run("embed gaps.csv --missing skip -o m.csv --save-model m.unbend")
+    run("transform m.unbend gaps.csv -o t.csv")
+    for path in "m.csv", "t.csv":
+        np.testing.assert_array_equal(np.isnan(points(path)[:, 0]), wine["ash"].isna())
+    wine.drop(columns="ash").to_csv("less.csv")
+    assert "lacks: ash" in run("transform m.unbend less.csv -o t.csv", fails=True)
+
+
+@pytest.fixture
+def cells(run, tmp_path):
+    rng = np.random.default_rng(0)
+    kinds, depths = np.arange(240) % 3, rng.lognormal(0, 0.8, (240, 1))
+    rates = rng.gamma(0.3, 1, 2500) * rng.lognormal(0, 0.7, (3, 2500))
+    rates[:, 7] = 9, 0, 0
+    counts = sp.csr_matrix(rng.poisson(rates[kinds] * depths))
+    (folder := tmp_path / "tenx").mkdir()
+    with gzip.open(folder / "GSM1_matrix.mtx.gz", "wb") as file:
+        scipy.io.mmwrite(file, counts.T)
+    (folder / "GSM1_barcodes.tsv").write_text("".join(f"c{i}\n" for i in range(240)))
+    (folder / "GSM1_genes.tsv").write_text("".join(f"E{i}\tG{i}\n" for i in range(2500)))
+    labels = pd.DataFrame(
+        {"cell": [f"c{i}" for i in range(240)], "kind": np.array(list("abc"))[kinds]}
+    )
+    labels[::-1].to_csv("kinds.csv", index=False)
+    return counts, kinds
+
+
+def test_counts_are_prepared_as_scanpy_prepares_them(run, cells):
+    counts, kinds = cells
+    run(
+        "embed tenx --annotations kinds.csv -o m.h5ad --save-model m.unbend --color G7 --plot m.png"
+    )
+    result = anndata.read_h5ad("m.h5ad")
+    assert (counts != result.X).nnz == 0
+    assert (result.obs_names[1], result.var_names[1], result.obs["kind"].iloc[1]) == (
+        "c1",
+        "G1",
+        "b",
+    )
+    assert vote(result.obsm["X_umap"], kinds) > 0.98
+
+    adata = anndata.AnnData(counts.toarray().astype(float))
+    sc.pp.normalize_total(adata, target_sum=1e4)
+    sc.pp.filter_genes(adata, min_cells=3)
+    sc.pp.log1p(adata)
+    sc.pp.highly_variable_genes(adata, n_top_genes=2000, subset=True)
+    sc.pp.scale(adata, max_value=10)
+    truth = PCA(2).fit_transform(adata.X)
+    ours = unbend.load("m.unbend").inverse_transform
+    with pytest.raises(ValueError, match="do not lead back"):
+        ours(result.obsm["X_umap"])
+    data = unbend.load("m.unbend")._data
+    stored = data.index.rows[data.places] / data.space.scale + data.space.centre
+    np.testing.assert_allclose(np.abs(stored[:, :2]), np.abs(truth), atol=0.02)
+
+    result[:, ::-1].copy().write_h5ad("reversed.h5ad")
+    run("transform m.unbend reversed.h5ad -o t.npy")
+    assert same_bits(np.load("t.npy"), result.obsm["X_umap"])
+    result[:, 20:].copy().write_h5ad("fewer.h5ad")
+    assert "20 genes" in run("transform m.unbend fewer.h5ad -o t.npy")
+    assert vote(np.load("t.npy"), kinds) > 0.98
+    assert re.search(r"difference\)\n +G7 +higher", run("score tenx m.h5ad --markers kind=a"))
+
+
+def test_a_table_of_genes_by_cells_can_be_transposed(run, cells):
+    counts, kinds = cells
+    pd.DataFrame(counts.T.toarray()[:300]).add_prefix("c").add_prefix("G", axis=0).to_csv("t.csv")
+    run("embed t.csv --transpose --counts -o m.csv")
+    assert pd.read_csv("m.csv")["name"][2] == "c2"
+    assert vote(points("m.csv"), kinds) > 0.9
+
+
+def test_an_h5ad_keeps_all_that_it_held(run):
+    adata = anndata.AnnData(
+        curved(100, 60),
+        obs=pd.DataFrame({"g": pd.Categorical([1, 2] * 50)}, index=map(str, range(100))),
+    )
+    adata.obsm["X_pca"], adata.uns["note"] = curved(100, 5), "kept"
+    adata.write_h5ad("a.h5ad")
+    run("embed a.h5ad --method isomap -o b.h5ad")
+    result = anndata.read_h5ad("b.h5ad")
+    assert result.uns["note"] == "kept"
+    assert result.obs.equals(adata.obs)
+    assert same_bits(result.obsm["X_isomap"], unbend.Isomap().fit_transform(adata.obsm["X_pca"]))
+    run("plot b.h5ad --color g -o b.svg")
+
+
+def test_scores_are_those_of_the_prepared_features(run, wine):
+    run("embed wine.csv -o m.csv --save-model m.unbend")
+    X = wine.drop(columns="grape")
+    expected = trustworthiness(X / X.std(), points("m.csv"), n_neighbors=15)
+    pd.DataFrame({"row": np.flatnonzero(X["hue"] > 1)}).to_csv("chosen.csv", index=False)
+    for flags in "-o scored.csv", "--model m.unbend":
+        found = json.loads(
+            run(f"score wine.csv m.csv --labels grape --json -q --markers chosen.csv {flags}")
+        )
+        assert found["trustworthiness"]["value"] == pytest.approx(expected, abs=1e-4)
+        assert found["label_accuracy"]["value"] > 0.9
+        assert (found["markers"][0]["name"], found["markers"][0]["auc"]) == ("hue", 1)
+    assert pd.read_csv("scored.csv")["reliability"].between(0, 1).all()
+
+
+def test_text_stays_text_in_a_spreadsheet(run):
+    notes = ["=1+1", "@me", "-2+3", "+x", "-5", "007", 'a, "b"\nc', "ünï"] * 5
+    pd.DataFrame({"=n": notes, "map_1": "x", "a": curved(40, 1)[:, 0]}).to_csv("t.csv", index=False)
+    run("embed t.csv -o m.csv")
+    result = pd.read_csv("m.csv")
+    assert list(result) == ["'=n", "input_map_1", *AXES]
+    assert result["'=n"].tolist() == [f"'{n}" if i % 8 < 4 else n for i, n in enumerate(notes)]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("embed wine.csv -o ./wine.csv", "also an input"),
+        ("embed wine.csv -o link.csv", "also an input"),
+        ("embed wine.csv -o m.csv --save-model m.csv", "also another output"),
+        ("embed wine.csv -o m.csv --plot no/m.png", "does not exist"),
+        ("embed wine.csv -o m.doc", "must end in"),
+        ("embed wine.csv", "-o, --plot"),
+        ("embed none.csv -o m.csv", "none.csv: No such file"),
+        ("embed . -o m.csv", "10x"),
+        ("embed wine.csv -o m.csv --color grap", "no column 'grap'"),
+        ("embed wine.csv -o m.csv --columns grape", "'class_0' at line 2"),
+        ("embed wine.csv -o m.csv --method isomap --min-dist 0", "does not take --min-dist"),
+        ("embed wine.csv -o m.csv --n-neighbors 0", "n_neighbors"),
+        ("transform wine.csv wine.csv -o m.csv", "not an unbend model"),
+        ("plot wine.csv -o m.png", "Name its coordinates"),
+        ("demo -o no/demo.png", "does not exist"),
+        *(
+            (f"embed bad.{e} -o m.csv", f"bad.{e}: ")
+            for e in ("npy", "npz", "parquet", "mtx", "h5ad", "xlsx")
+        ),
+    ],
+)
+def test_a_mistake_is_one_line_before_any_fit(run, wine, tmp_path, monkeypatch, command, message):
+    (tmp_path / "link.csv").symlink_to("wine.csv")
+    for name in re.findall(r"bad\.\w+", command):
+        (tmp_path / name).write_bytes(b"PK\x03\x04 and no more")
+    monkeypatch.setattr(unbend.UMAP, "fit", None)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert message in run(command, fails=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_late_fault_in_a_stream_leaves_the_old_output(run, wine, tmp_path, monkeypatch):
+    run("embed wine.csv -o m.csv --save-model m.unbend")
+    before = (tmp_path / "m.csv").read_bytes()
+    monkeypatch.setattr(delimited, "HEAD_ROWS", 20)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1000)
+    wine.astype(str).replace("560.0", "high").to_csv("late.csv", index=False)
+    assert "'high' at line" in run("transform m.unbend late.csv -o m.csv", fails=True)
+    assert (tmp_path / "m.csv").read_bytes() == before
+
+
+def test_pipes_carry_only_data(run, wine, tmp_path):
+    run("embed wine.csv -o m.csv")
+    command = [sys.executable, "-m", "unbend", "embed", "-", "-o", "-", "-q"]
+    piped = gzip.compress((tmp_path / "wine.csv").read_bytes())
+    result = subprocess.run(command, input=piped, capture_output=True, check=True)
+    assert (result.stdout, result.stderr) == ((tmp_path / "m.csv").read_bytes(), b"")
+
+
+def test_help_loads_no_heavy_library():
+    code = (
+        "import sys, unbend.cli; unbend.cli.parser().format_help(); print('numpy' in sys.modules)"
+    )
+    assert run_python(code).strip() == "False"
+
+
+def test_the_demo_prints_scores_and_draws(run):
+    assert float(re.search(r"unrolled +(\S+)", run("demo -o demo.png"))[1]) > 0.95
+    assert imread("demo.png")[..., :3].std() > 0.05
