@@ -1,14 +1,16 @@
 """Laplacian eigenmaps."""
 
-import functools
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
 
 from unbend.engines.cpu import Engine
 from unbend.estimators.base import Embedder, Job
 from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, at_least
 from unbend.estimators.stored import graph_entries, graph_from
+from unbend.graph.export import FittedWeights, Weights
 from unbend.graph.gaussian import gaussian_graph, sigmas_of
 from unbend.layout.eigenmap import Eigenmap, eigenmap
 from unbend.neighbors.search import Lists
@@ -88,26 +90,23 @@ class LaplacianEigenmaps(Embedder):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @property
+    def affinity_matrix_(self) -> sp.csr_matrix:
+        """The Gaussian weights between the training rows, made on first use."""
+        check_is_fitted(self)
+        return self._weights.matrix
+
     def _embed(self, job: Job) -> Array:
         self._bandwidth_neighbor = int(self.bandwidth_neighbor)
         with job.progress.stage("graph"):
             self._sigmas = sigmas_of(job.lists.lengths, self._bandwidth_neighbor)
             graph = gaussian_graph(job.lists, self._sigmas, job.workers)
-        solve = functools.partial(
-            eigenmap,
-            graph,
-            job.lists.indices,
-            job.data.outline(),
-            self.n_components,
-            skip_harmonics=self.skip_harmonics,
-            degree_scaling=self.degree_scaling,
-            rng=job.rng,
-            workers=job.workers,
-        )
         with job.progress.stage("layout"):
-            self._map, self.affinity_matrix_ = job.workers.together(
-                solve, lambda: graph.over_data(job.data)
+            shape = job.lists.indices, job.data.outline(), self.n_components
+            self._map = eigenmap(
+                graph, *shape, self.skip_harmonics, self.degree_scaling, job.rng, job.workers
             )
+        self._weights: Weights = FittedWeights.of(graph, job.data)
         self._describe()
         return self._map.points()
 
@@ -122,7 +121,7 @@ class LaplacianEigenmaps(Embedder):
     def _entries(self) -> dict[str, Any]:
         entries = {f"eigenmap.{name}": value for name, value in vars(self._map).items()}
         bandwidth = {"sigmas": self._sigmas, "bandwidth_neighbor": self._bandwidth_neighbor}
-        return entries | bandwidth | graph_entries(self.affinity_matrix_)
+        return entries | bandwidth | graph_entries(self._weights)
 
     def _restore(self, archive: Archive) -> None:
         (n, columns), count, array = self._points.shape, self.n_connected_components_, archive.array
@@ -136,5 +135,5 @@ class LaplacianEigenmaps(Embedder):
         )
         self._sigmas = array("sigmas", np.float32, (n,), 1e-30)
         self._bandwidth_neighbor = archive.value("bandwidth_neighbor", int, 1)
-        self.affinity_matrix_ = graph_from(archive, len(self.embedding_))
+        self._weights = graph_from(archive, len(self.embedding_))
         self._describe()

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,6 +21,7 @@ from unbend.estimators.inputs import (
 )
 from unbend.estimators.stored import graph_entries, graph_from
 from unbend.graph.edges import Graph, list_matrix
+from unbend.graph.export import FittedWeights, Weights
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import Tiles, tile
 from unbend.layout.adam import Settings
@@ -72,6 +74,12 @@ class FuzzyEmbedder(Embedder):
     def _restore_curve(self, archive: Archive) -> AnyCurve:
         """Take over the method's own entries, and return its curve."""
 
+    @property
+    def graph_(self) -> sp.csr_matrix:
+        """The symmetric fuzzy graph between the training rows, made on first use."""
+        check_is_fitted(self)
+        return self._weights.matrix
+
     def _check_against(self, X: Array) -> None:
         if not isinstance(self.init, str):
             as_map(self.init, "init", (X.shape[0], self.n_components))
@@ -90,34 +98,26 @@ class FuzzyEmbedder(Embedder):
             return fuzzy.graph(lists, job.workers, job.engine.weigh)
 
     def _start(self, job: Job, graph: Graph) -> tuple[Tiles, Array]:
-        """Return the graph's tiles and a start in arbitrary units, and set `graph_`."""
-        rows, rng, workers, tiles = (
-            job.data.outline(),
-            job.rng,
-            job.workers,
-            tile(graph, job.workers),
-        )
-
-        def positions() -> Array:
-            if not isinstance(self.init, str):
-                return as_map(self.init, "init")[job.data.firsts]
-            if self.init == "random" or len(graph) == 1:
-                return rng.random((len(graph), self.n_components))
-            if self.init == "pca":
-                if rows is None:
-                    raise ValueError("init='pca' needs features, but the metric is 'precomputed'.")
-                return pca_positions(rows, self.n_components, rng)
-            if self.init == "spectral":
-                return spectral_positions(graph, rows, self.n_components, rng, workers)
-            return landmark_positions(graph, tiles, rows, self.n_components, rng, workers)
-
-        points, self.graph_ = workers.together(positions, lambda: graph.over_data(job.data))
-        return tiles, points
+        """Return the graph's tiles and a start in arbitrary units."""
+        rows, rng, workers = job.data.outline(), job.rng, job.workers
+        tiles = tile(graph, workers)
+        if not isinstance(self.init, str):
+            return tiles, as_map(self.init, "init")[job.data.firsts]
+        if self.init == "random" or len(graph) == 1:
+            return tiles, rng.random((len(graph), self.n_components))
+        if self.init == "pca":
+            if rows is None:
+                raise ValueError("init='pca' needs features, but the metric is 'precomputed'.")
+            return tiles, pca_positions(rows, self.n_components, rng)
+        if self.init == "spectral":
+            return tiles, spectral_positions(graph, rows, self.n_components, rng, workers)
+        return tiles, landmark_positions(graph, tiles, rows, self.n_components, rng, workers)
 
     def _finish(
         self, job: Job, graph: Graph, points: Array, settings: Settings, unit: float = 1.0
     ) -> Array:
         """Prepare to place new rows among the points of a fit that had these settings."""
+        self._weights: Weights = FittedWeights.of(graph, job.data)
         self.n_connected_components_ = int(graph.components.max()) + 1
         placing = replace(
             settings,
@@ -158,7 +158,7 @@ class FuzzyEmbedder(Embedder):
 
     def _entries(self) -> dict[str, Any]:
         placer, settings = self._placer, self._placer.settings
-        return graph_entries(self.graph_) | {
+        return graph_entries(self._weights) | {
             "fuzzy.local_connectivity": self._fuzzy.local_connectivity,
             "fuzzy.bandwidth": self._fuzzy.bandwidth,
             "place.unit": placer.unit,
@@ -171,7 +171,7 @@ class FuzzyEmbedder(Embedder):
 
     def _restore(self, archive: Archive) -> None:
         value = archive.value
-        self.graph_ = graph_from(archive, len(self.embedding_))
+        self._weights = graph_from(archive, len(self.embedding_))
         self._fuzzy = Fuzzy(
             value("fuzzy.local_connectivity", float, 0), value("fuzzy.bandwidth", float, 0)
         )

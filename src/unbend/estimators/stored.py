@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.estimators.inputs import is_supplied
+from unbend.graph.export import LoadedWeights, Weights
 from unbend.neighbors.stored import matrix_entries, matrix_from
 from unbend.neighbors.supplied import as_arrays
 from unbend.runtime.archive import Archive
@@ -44,13 +45,12 @@ def parameters_from(archive: Archive, names: list[str]) -> dict[str, Any]:
     return parameters
 
 
-def graph_entries(matrix: sp.csr_matrix) -> dict[str, Any]:
-    """Store the upper half of a symmetric matrix with an empty diagonal."""
-    return matrix_entries("graph", sp.triu(matrix, 1, format="csr"))
+def graph_entries(weights: Weights) -> dict[str, Any]:
+    return matrix_entries("graph", weights.upper)
 
 
-def graph_from(archive: Archive, n: int) -> sp.csr_matrix:
+def graph_from(archive: Archive, n: int) -> Weights:
     upper = sp.csr_matrix(matrix_from(archive, "graph", n))
     if upper.shape[0] != n:
         raise archive.damaged("its graph does not have a row for each training row")
-    return upper + upper.T
+    return LoadedWeights(upper)

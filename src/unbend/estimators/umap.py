@@ -289,10 +289,7 @@ class UMAP(FuzzyEmbedder):
         if (embedding[job.data.firsts][job.data.places] != embedding).any():
             warn("Equal rows of X have different coordinates; all take those of the first.")
         graph, curve, settings = self._prepare(job)
-        self.graph_, points = (
-            graph.over_data(job.data),
-            embedding[job.data.firsts].astype(np.float32),
-        )
+        points = embedding[job.data.firsts].astype(np.float32)
         unit = balanced_unit(graph, points, curve, settings, job.rng)
         return self._finish(job, graph, points, settings, unit)
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
-from unbend.neighbors.search import Distinct, Lists
-from unbend.runtime.jit import Array, kernel, read_only
-from unbend.runtime.threads import Workers, block_rows
+from unbend.neighbors.search import Lists
+from unbend.runtime.jit import Array, inline, kernel, read_only
+from unbend.runtime.threads import Workers, block_rows, serially
 
 _OUTLYING, _USUAL = 10, 0.99  # this multiple of this quantile of the rows' longest edges
 
@@ -23,6 +22,36 @@ def list_matrix(indices: Array, values: Array, columns: int) -> sp.csr_array:
 def weighted_sums(indices: Array, weights: Array, values: Array) -> Array:
     """Return the weighted sum of `values` over each list, added in its order in any batch."""
     return list_matrix(indices, weights, len(values)) @ values
+
+
+@inline
+def _root(parents: Array, row: int) -> int:
+    while parents[row] != row:
+        parents[row] = parents[parents[row]]
+        row = parents[row]
+    return row
+
+
+@kernel
+def _join(
+    lo: int, hi: int, starts: Array, targets: Array, weights: Array, least: float, parents: Array
+) -> None:
+    """Union-find, in which a row's parent never comes after it."""
+    for row in range(lo, hi):
+        own = _root(parents, row)
+        for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            if parents[np.uint32(targets[edge])] != own and weights[edge] >= least:
+                other = _root(parents, np.int64(targets[edge]))
+                parents[max(own, other)] = own = min(own, other)
+
+
+@kernel
+def _number_roots(parents: Array) -> None:
+    count = 0
+    for row in range(len(parents)):
+        is_root = parents[row] == row
+        parents[row] = count if is_root else parents[parents[row]]
+        count += is_root
 
 
 @dataclass(frozen=True)
@@ -48,37 +77,15 @@ class Graph:
 
     def pieces(self, least_weight: float) -> Array:
         """Number from 0 the pieces that edges of at least this weight hold together."""
-        kept = sp.csr_array(self.matrix(self.weights >= least_weight), copy=True)
-        kept.eliminate_zeros()
-        kept.data = np.broadcast_to(1.0, kept.nnz)  # spares SciPy a conversion
-        # The strong components are the same here, and for them SciPy transposes nothing.
-        return connected_components(kept, connection="strong")[1]
+        parents = np.arange(len(self), dtype=np.int32)
+        edges = self.starts, self.targets, self.weights
+        serially(_join, len(self), *edges, np.float32(least_weight), parents)
+        _number_roots(parents)
+        return parents
 
     @functools.cached_property
     def components(self) -> Array:
         return self.pieces(0)
-
-    def over_data(self, data: Distinct) -> sp.csr_matrix:
-        """Return the weights between the caller's rows.
-
-        A repeated row has one edge, of weight 1, to its first occurrence.
-        """
-        n, firsts = len(data.places), data.firsts.astype(np.int32)
-        order = np.argsort(firsts)
-        by_first = self.matrix(self.weights)[order]
-        starts = np.zeros(n + 1, by_first.indptr.dtype)
-        starts[firsts[order] + 1] = np.diff(by_first.indptr)
-        np.cumsum(starts, out=starts)
-        # The matrix is its own transpose, and transposing sorts the indices.
-        columns = sp.csc_matrix((by_first.data, firsts[by_first.indices], starts), shape=(n, n))
-        matrix = columns.tocsr()
-        matrix.eliminate_zeros()
-        if len(self) == n:
-            return matrix
-        repeats = np.flatnonzero(firsts[data.places] != np.arange(n))
-        ties = np.ones(len(repeats), np.float32), (repeats, firsts[data.places[repeats]])
-        one_way = sp.csr_matrix(ties, shape=(n, n))
-        return matrix + (one_way + one_way.T)
 
 
 @kernel
@@ -101,8 +108,8 @@ def returned_weights(indices: Array, weights: Array, workers: Workers) -> Array:
 
 
 @kernel
-def _count(indices: Array, mutual: Array, degrees: Array) -> None:
-    for row in range(len(indices)):
+def _count(lo: int, hi: int, indices: Array, mutual: Array, degrees: Array) -> None:
+    for row in range(lo, hi):
         for slot in range(indices.shape[1]):
             if indices[row, slot] >= 0:
                 degrees[row] += 1
@@ -111,10 +118,16 @@ def _count(indices: Array, mutual: Array, degrees: Array) -> None:
 
 @kernel
 def _fill(
-    indices: Array, mutual: Array, values: tuple[Array, ...], ends: Array, out: tuple[Array, ...]
+    lo: int,
+    hi: int,
+    indices: Array,
+    mutual: Array,
+    values: tuple[Array, ...],
+    ends: Array,
+    out: tuple[Array, ...],
 ) -> None:
     (weights, lengths), (targets, out_weights, out_lengths) = values, out
-    for row in range(len(indices)):
+    for row in range(lo, hi):
         for slot in range(indices.shape[1]):
             source, target = row, indices[row, slot]
             for _ in range(0 if target < 0 else 2 - mutual[row, slot]):
@@ -128,10 +141,10 @@ def _fill(
 def undirected(indices: Array, mutual: Array, weights: Array, lengths: Array) -> Graph:
     """Give every one-way edge its way back. Mutual edges must already agree on their weight."""
     starts = np.zeros(len(indices) + 1, np.int64)
-    _count(indices, mutual, starts[1:])
+    serially(_count, len(indices), indices, mutual, starts[1:])
     np.cumsum(starts, out=starts)
     edges = tuple(np.empty(starts[-1], dtype) for dtype in (np.int32, np.float32, np.float32))
-    _fill(indices, mutual, (weights, lengths), starts.copy(), edges)
+    serially(_fill, len(indices), indices, mutual, (weights, lengths), starts.copy(), edges)
     # Read-only, because some SciPy operations sort a matrix in place, under other threads' feet.
     return Graph(*map(read_only, (starts, *edges)))
 

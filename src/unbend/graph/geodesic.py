@@ -7,6 +7,8 @@ import numpy as np
 from unbend.graph.edges import Graph
 from unbend.runtime.jit import Array, inline, kernel
 
+_SETTLED_AT_ONCE = 1 << 17  # rows, between chances for Ctrl-C
+
 
 @inline
 def _sift_up(heap: Array, places: Array, reach: Array, place: Any, row: Any) -> None:
@@ -35,16 +37,16 @@ def _dijkstra(
     starts: Array,
     targets: Array,
     lengths: Array,
-    sources: Array,
     reach: Array,
     nearest: Array,
     heap: Array,
     places: Array,
-) -> None:
-    size = len(sources)
-    for place in range(size):
-        heap[place], places[sources[place]] = sources[place], place
-    while size:
+    size: int,
+) -> int:
+    """Settle some rows, and return how many then wait in the heap."""
+    for _ in range(_SETTLED_AT_ONCE):
+        if not size:
+            break
         size -= 1
         row = _pop(heap, places, reach, size)
         for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
@@ -54,6 +56,7 @@ def _dijkstra(
                 if places[other] < 0:
                     places[other], size = size, size + 1
                 _sift_up(heap, places, reach, np.int64(places[other]), np.int32(other))
+    return size
 
 
 class Territories:
@@ -71,6 +74,8 @@ class Territories:
         self.reach[sources] = 0
         self.nearest[sources] = len(self.sources) + np.arange(len(sources))
         self.sources = np.append(self.sources, sources)
-        scratch = np.empty(len(graph), np.int32), np.full(len(graph), -1, np.int32)
-        edges = graph.starts, graph.targets, graph.lengths
-        _dijkstra(*edges, sources.astype(np.int64), self.reach, self.nearest, *scratch)
+        heap, places = np.empty(len(graph), np.int32), np.full(len(graph), -1, np.int32)
+        size, edges = len(sources), (graph.starts, graph.targets, graph.lengths)
+        heap[:size], places[sources] = sources, np.arange(size)
+        while size:
+            size = _dijkstra(*edges, self.reach, self.nearest, heap, places, size)

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 from unbend.graph.edges import Graph
 from unbend.graph.geodesic import Territories
 from unbend.runtime.jit import Array, kernel
+from unbend.runtime.threads import serially
 
 # A sparse or noisy graph has the odd edge across a fold, but such edges are few and weak. A link
 # therefore needs this sum of squared weights: one firm edge, or several loose ones.
@@ -40,6 +41,8 @@ def _grow(graph: Graph, count: int, rng: np.random.Generator) -> Territories:
 
 @kernel
 def _cross_borders(
+    lo: int,
+    hi: int,
     starts: Array,
     targets: Array,
     lengths: Array,
@@ -49,7 +52,7 @@ def _cross_borders(
     shortest: Array,
     supports: Array,
 ) -> None:
-    for row in range(len(cells)):
+    for row in range(lo, hi):
         if cells[row] >= 0:
             paths, support = shortest[cells[row]], supports[cells[row]]
             for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
@@ -64,7 +67,15 @@ def find_landmarks(graph: Graph, count: int, rng: np.random.Generator) -> Landma
     shortest = np.full((count, count), np.inf, np.float32)
     supports = np.zeros((count, count))
     edges = graph.starts, graph.targets, graph.lengths, graph.weights
-    _cross_borders(*edges, territories.nearest, territories.reach, shortest, supports)
+    serially(
+        _cross_borders,
+        len(graph),
+        *edges,
+        territories.nearest,
+        territories.reach,
+        shortest,
+        supports,
+    )
     first, second = np.nonzero(np.triu(supports, 1))
     lengths = np.maximum(shortest[first, second], np.finfo(np.float32).tiny).astype(float)
     support = supports[first, second]

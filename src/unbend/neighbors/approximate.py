@@ -7,8 +7,16 @@ import numpy as np
 from unbend.neighbors.cells import CellIndex, Sketched
 from unbend.neighbors.distinct import inverse, reorder
 from unbend.neighbors.exact import ExactIndex
-from unbend.neighbors.kmeans import kmeans, nearest_centres
 from unbend.neighbors.measures import Squares
+from unbend.neighbors.partition import (
+    Router,
+    by_cell,
+    cell_count,
+    kmeans,
+    nearest_cells,
+    tuned,
+    widened,
+)
 from unbend.neighbors.refine import descend, descent_work
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array
@@ -16,12 +24,10 @@ from unbend.runtime.threads import Workers
 
 RECALL = 0.95  # the promise, over all rows
 _STANDARD_ERRORS = 3  # by which the sample's recall must clear the promise
-_CELL_RECALL = 0.98  # the share of true neighbours that the probed cells should hold
 _SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
 _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 768)  # multiply-adds to spend on the truth; its rows
 _TIE = 1 + 1e-5  # distances this close are equal but for rounding
 
-_CELLS_PER_ROOT = 2  # cells per square root of the rows: balances choosing and scanning them
 _FEWEST_PROBES = 4  # before descent, which cannot leave a neighbourhood that is closed
 _PAIR_COST = 6  # a single pair's distance costs about this many of a scan's
 LONGEST_SHORTLIST = 6  # times the neighbours wanted
@@ -75,29 +81,17 @@ def _cut_into_cells(
     """Sort the rows and their sketches by cell, in place. Return their index and their order."""
     rows, measure = exact.rows, exact.measure
     scanned = rows if sketched is None else sketched.sketches
-    count = min(len(rows), int(_CELLS_PER_ROOT * len(rows) ** 0.5))
-    centres = kmeans(scanned, count, measure, rng, workers)
-    cells = nearest_centres(scanned, centres, measure, workers)
-    order = np.argsort(cells.astype(np.min_scalar_type(count)), kind="stable")
-    sample = scanned[truth.sample]
+    router = kmeans(scanned, cell_count(len(rows)), measure, rng, workers)
+    cells, sample = nearest_cells(scanned, router, workers), scanned[truth.sample]
+    order, starts = by_cell(cells, len(router.rows))
 
-    def plan() -> int:
+    def plan() -> tuple[Router, int]:
         if sketched is not None:
             reorder(sketched.sketches, order)
-        return _probes_needed(sample, ExactIndex(centres, measure), cells[truth.indices], workers)
+        return tuned(router, sample, cells[truth.indices], workers)
 
-    _, n_probes = workers.together(lambda: reorder(rows, order), plan)
-    starts = np.searchsorted(cells[order], np.arange(count + 1))
-    return CellIndex(rows, centres, starts, n_probes, sketched, measure), order
-
-
-def _probes_needed(
-    sample: Array, centres: ExactIndex, cells_of_neighbors: Array, workers: Workers
-) -> int:
-    """Return how many of its nearest cells hold nearly all of a row's true neighbours."""
-    by_distance = centres.query(sample, len(centres.rows), workers)[0]
-    ranks = np.take_along_axis(np.argsort(by_distance, axis=1), cells_of_neighbors, axis=1)
-    return int(np.quantile(ranks, _CELL_RECALL, method="higher")) + 1
+    _, (router, n_probes) = workers.together(lambda: reorder(rows, order), plan)
+    return CellIndex(rows, router, starts, n_probes, sketched, measure), order
 
 
 def _search_until_recall(
@@ -105,7 +99,7 @@ def _search_until_recall(
 ) -> tuple[Array, Array]:
     rows, scanned = index.rows, index.scanned
     # Where neighbours are strewn over many cells, descent finds the far ones more cheaply.
-    probes_per_round = _PAIR_COST * descent_work(k - 1) * len(index.centres) // len(rows)
+    probes_per_round = _PAIR_COST * descent_work(k - 1) * index.n_cells // len(rows)
     descends = isinstance(index.measure, Squares)
     n_probes = min(index.n_probes, max(_FEWEST_PROBES, probes_per_round) if descends else len(rows))
     while True:
@@ -119,9 +113,11 @@ def _search_until_recall(
             gain = before - missing
         if missing <= 0:
             return trial.finish(rows, scanned, lists, k, workers)
-        if n_probes == len(index.centres):
+        if n_probes == index.n_cells:
             return ExactIndex(rows, index.measure).query(rows, k, workers)
-        n_probes = min(max(2 * n_probes, index.n_probes // 4), len(index.centres))
+        n_probes = min(max(2 * n_probes, index.n_probes // 4), index.n_cells)
+        if n_probes > index.n_probes:
+            index = replace(index, router=widened(index.router))
 
 
 def approximate_neighbors(

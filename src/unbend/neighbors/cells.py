@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unbend.neighbors.exact import scan_all
+from unbend.neighbors.distinct import inverse
+from unbend.neighbors.exact import ExactIndex, scan_all
 from unbend.neighbors.measures import Measure, cost_of
 from unbend.neighbors.refine import rerank
 from unbend.neighbors.scan import empty_lists, scan_groups, unpack
@@ -14,16 +15,19 @@ from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers, block_rows
 
 _LEAST_QUERIES = 1024  # in a block; with fewer, a cell rarely gets 16 queries to scan for at once
+_QUERIES_PER_CELL = 2  # from here on, sorting the queries pays
 # Sketches are not trusted below this share of their usual fidelity, or this far above the truth.
 _FAINT, _BLURRED = 0.33, 1.3
 
 
 @kernel
 def _group_by_cell(probes: Array, first: int, last: int, groups: Array, spans: Array) -> None:
-    """Counting sort of the queries by the cells in `probes[:, first:last]`."""
+    """Counting sort of the queries by the cells in `probes[:, first:last]`, where -1 is none."""
     for query in range(len(probes)):
         for probe in range(first, last):
-            spans[probes[query, probe], 1] += 1
+            cell = probes[query, probe]
+            if cell >= 0:
+                spans[cell, 1] += 1
     begin = 0
     for cell in range(len(spans)):
         size = spans[cell, 1]
@@ -31,8 +35,10 @@ def _group_by_cell(probes: Array, first: int, last: int, groups: Array, spans: A
         begin += size
     for query in range(len(probes)):
         for probe in range(first, last):
-            groups[spans[probes[query, probe], 1]] = query
-            spans[probes[query, probe], 1] += 1
+            cell = probes[query, probe]
+            if cell >= 0:
+                groups[spans[cell, 1]] = query
+                spans[cell, 1] += 1
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Sketched:
 @dataclass(frozen=True)
 class CellIndex:
     rows: Array
-    centres: Array  # sketches, if the index has them
+    router: "ExactIndex | CellIndex"  # of the cells' centres: sketches, if the index has them
     starts: Array  # cell c holds rows[starts[c] : starts[c + 1]]
     n_probes: int  # cells scanned for a query
     sketched: Sketched | None
@@ -58,18 +64,24 @@ class CellIndex:
     def scanned(self) -> Array:
         return self.rows if self.sketched is None else self.sketched.sketches
 
+    @property
+    def n_cells(self) -> int:
+        return len(self.starts) - 1
+
+    def nearest(self, queries: Array, k: int) -> Array:
+        """Return the lists of some queries, on this thread and without sketches."""
+        return self._scan(queries, queries, self.rows, k)
+
     def shortlist_length(self, k: int) -> int:
         return k if self.sketched is None else int(np.ceil(k * self.sketched.shortlist_ratio))
 
     def _scan(self, sketches: Array, queries: Array, targets: Array, k: int) -> Array:
         """List the `k` targets nearest each query, in the cells nearest its sketch."""
-        probes = unpack(
-            scan_all(sketches, self.centres, self.n_probes, self.measure), self.n_probes
-        )[0]
+        probes = unpack(self.router.nearest(sketches, self.n_probes), self.n_probes)[0]
         lists = empty_lists(len(queries), k)
         groups = np.zeros(probes.size + WIDTH, np.int32)
         for first, last in (0, 1), (1, self.n_probes):  # own cell first: a tight bound early
-            spans = np.zeros((len(self.centres), 2), np.int64)
+            spans = np.zeros((self.n_cells, 2), np.int64)
             _group_by_cell(probes, first, last, groups, spans)
             scan_groups(self.measure, queries, groups, spans, targets, self.starts, lists, k)
         return lists
@@ -82,7 +94,7 @@ class CellIndex:
         def task(lo: int, hi: int) -> None:
             lists[lo:hi] = self._scan(sketches[lo:hi], sketches[lo:hi], self.scanned, length)
 
-        work = cost_of(self.measure) * self.scanned.size * self.n_probes / len(self.centres)
+        work = cost_of(self.measure) * self.scanned.size * self.n_probes / self.n_cells
         workers.run(task, len(sketches), block_rows(work / 8, multiple=_LEAST_QUERIES))
         return lists
 
@@ -115,4 +127,9 @@ class CellIndex:
     def query(self, queries: Array, k: int, workers: Workers) -> tuple[Array, Array]:
         """Return about the `k` nearest rows of each query, and their squared distances."""
         sketches = queries if self.sketched is None else self.sketched.sketcher(queries, workers)
-        return self.finish(queries, sketches, self.shortlists(sketches, k, workers), k, workers)
+        if len(queries) < _QUERIES_PER_CELL * self.n_cells or isinstance(self.router, ExactIndex):
+            return self.finish(queries, sketches, self.shortlists(sketches, k, workers), k, workers)
+        # With so many cells, only queries that are sorted by cell share their scans.
+        order = np.argsort(self.router.query(sketches, 1, workers)[0][:, 0])
+        lists = self.shortlists(sketches[order], k, workers)[inverse(order)]
+        return self.finish(queries, sketches, lists, k, workers)

@@ -33,6 +33,10 @@ class ExactIndex:
     rows: Array
     measure: Measure = SQUARES
 
+    def nearest(self, queries: Array, k: int) -> Array:
+        """Return the lists of some queries, on this thread."""
+        return scan_all(queries, self.rows, k, self.measure)
+
     def query(
         self, queries: Array, k: int, workers: Workers, batch_size: int | None = None
     ) -> tuple[Array, Array]:
@@ -40,7 +44,7 @@ class ExactIndex:
         lists = empty_lists(len(queries), k)
 
         def search(lo: int, hi: int) -> None:
-            lists[lo:hi] = scan_all(queries[lo:hi], self.rows, k, self.measure)
+            lists[lo:hi] = self.nearest(queries[lo:hi], k)
 
         least = min(4 * WIDTH, WIDTH * -(-len(queries) // (WIDTH * workers.count)))
         most = max(_MOST_QUERIES, len(queries) // (16 * workers.count))

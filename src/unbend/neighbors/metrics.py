@@ -179,7 +179,8 @@ class Metric:
     def coordinates(self, block: Any) -> Array:
         """Return dense float coordinates. A row's do not depend on the rest of the block."""
         block = block.toarray() if sp.issparse(block) else block
-        block = np.ascontiguousarray(block, np.float32 if block.dtype == np.float32 else np.float64)
+        fits_float32 = np.can_cast(block.dtype, np.float32)
+        block = np.ascontiguousarray(block, np.float32 if fits_float32 else np.float64)
         with np.errstate(invalid="ignore", over="ignore"):  # the door reports what is not finite
             if self.name in DIRECTIONAL:
                 block = roots_of(block) if self.name == "hellinger" else block

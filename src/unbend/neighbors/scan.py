@@ -126,7 +126,7 @@ def _scan_panels(
     panel: Panel,
 ) -> None:
     for cell in range(len(group_spans)):
-        end = group_spans[cell, 1]
+        end = group_spans[cell, 1] if cell_starts[cell] < cell_starts[cell + 1] else 0
         for first in range(group_spans[cell, 0], end, WIDTH):
             fill_panel(panel, queries, groups, first, end - first, lists, k)
             scan_panel(

@@ -46,10 +46,10 @@ class Sketcher:
         """Return int32 rows of four bytes to a value."""
         columns = rows.shape[1] if self.axes is None else self.axes.shape[1]
         sketches = aligned((len(rows), -(-columns // 4)), np.int32)
-        values = rows if self.axes is None else project(rows, self.axes, workers)
 
         def task(lo: int, hi: int) -> None:
-            levels = np.clip(values[lo:hi], -_LEVELS * self.step, _LEVELS * self.step)
+            values = rows[lo:hi] if self.axes is None else project(rows[lo:hi], self.axes, workers)
+            levels = np.clip(values, -_LEVELS * self.step, _LEVELS * self.step)
             levels /= np.float32(self.step)
             sketches.view(np.int8)[lo:hi, :columns] = np.rint(levels, out=levels)
 

@@ -13,6 +13,7 @@ from unbend.neighbors.given import GivenIndex, GivenSpace
 from unbend.neighbors.inverted import SparseRows
 from unbend.neighbors.measures import Measure, Squares
 from unbend.neighbors.metrics import METRICS, POWERS, Metric
+from unbend.neighbors.partition import Router
 from unbend.neighbors.search import Distinct, Index
 from unbend.neighbors.sketch import Sketcher
 from unbend.neighbors.space import LARGEST, DenseSpace, Space
@@ -28,8 +29,8 @@ _SPACES = {"dense": DenseSpace, "bits": BitSpace, "sparse": SparseSpace, "given"
 def matrix_entries(name: str, matrix: Any) -> dict[str, Any]:
     return {
         f"{name}.starts": matrix.indptr.astype(np.int64),
-        f"{name}.targets": matrix.indices.astype(np.int32),
-        f"{name}.weights": matrix.data.astype(np.float32),
+        f"{name}.targets": matrix.indices.astype(np.int32, copy=False),
+        f"{name}.weights": matrix.data.astype(np.float32, copy=False),
     }
 
 
@@ -39,6 +40,13 @@ def matrix_from(archive: Archive, name: str, columns: int) -> sp.csr_array:
     n = max(archive.value(f"{name}.starts", np.ndarray).size - 1, 1)
     starts = archive.starts(f"{name}.starts", n, len(targets))
     return sp.csr_array((weights, targets, starts), (n, columns))
+
+
+def _cell_entries(index: CellIndex, name: str) -> dict[str, Any]:
+    router = index.router
+    entries = {"centres": router.rows, "starts": index.starts, "n_probes": index.n_probes}
+    above = _cell_entries(router, f"{name}.cells") if isinstance(router, CellIndex) else {}
+    return {f"{name}.{key}": value for key, value in entries.items()} | above
 
 
 def entries_of(data: Distinct) -> dict[str, Any]:
@@ -63,12 +71,7 @@ def entries_of(data: Distinct) -> dict[str, Any]:
     if isinstance(index, TreeIndex):
         entries |= {"index": "tree", "tree.axes": index.axes, "tree.boxes": index.boxes}
     elif isinstance(index, CellIndex):
-        entries |= {
-            "index": "cells",
-            "cells.centres": index.centres,
-            "cells.starts": index.starts,
-            "cells.n_probes": index.n_probes,
-        }
+        entries |= {"index": "cells"} | _cell_entries(index, "cells")
         if (sketched := index.sketched) is not None:
             entries |= {
                 "sketch.rows": sketched.sketches,
@@ -99,6 +102,21 @@ def _sketched(archive: Archive, rows: Array) -> Sketched:
     )
 
 
+def _cells(
+    archive: Archive, name: str, rows: Array, sketched: Sketched | None, measure: Measure
+) -> CellIndex:
+    scanned = rows if sketched is None else sketched.sketches
+    centres = archive.array(
+        f"{name}.centres", scanned.dtype, (None, scanned.shape[1]), -2 * LARGEST, 2 * LARGEST
+    )
+    n_probes = archive.value(f"{name}.n_probes", int, 1, len(centres))
+    starts = archive.starts(f"{name}.starts", len(centres), len(rows))
+    router: Router = ExactIndex(centres, measure)
+    if f"{name}.cells.centres" in archive:
+        router = _cells(archive, f"{name}.cells", centres, None, measure)
+    return CellIndex(rows, router, starts, n_probes, sketched, measure)
+
+
 def _index(archive: Archive, rows: Array, measure: Measure) -> Index:
     kind, (n, columns) = archive.choice("index", ("exact", "tree", "cells")), rows.shape
     if kind == "exact":
@@ -111,13 +129,7 @@ def _index(archive: Archive, rows: Array, measure: Measure) -> Index:
         boxes = archive.array("tree.boxes", np.float32, (2 * leaves, 2, columns), -LARGEST, LARGEST)
         return TreeIndex(rows, axes, boxes)
     sketched = _sketched(archive, rows) if "sketch.rows" in archive else None
-    scanned = rows if sketched is None else sketched.sketches
-    centres = archive.array(
-        "cells.centres", scanned.dtype, (None, scanned.shape[1]), -2 * LARGEST, 2 * LARGEST
-    )
-    n_probes = archive.value("cells.n_probes", int, 1, len(centres))
-    starts = archive.starts("cells.starts", len(centres), n)
-    return CellIndex(rows, centres, starts, n_probes, sketched, measure)
+    return _cells(archive, "cells", rows, sketched, measure)
 
 
 def _metric(archive: Archive, columns: int) -> Metric:

@@ -1,7 +1,6 @@
 """The container of a model file: named values and plain arrays in a zip, behind a digest."""
 
 import hashlib
-import io
 import json
 import math
 import os
@@ -20,6 +19,7 @@ from unbend.runtime.jit import Array
 from unbend.runtime.lanes_memory import aligned
 
 FORMAT, VERSION = "unbend-model", 2  # version 1 only lacks some optional entries
+_READ_BYTES = 1 << 20  # at a time, so that no array is held twice
 _FINITE = sys.float_info.max
 _MANIFEST, _DIGEST = "model.json", "sha256.txt"
 # What the standard readers raise on bytes that are not what they claim to be.
@@ -97,14 +97,18 @@ def write_archive(path: str | os.PathLike[str], entries: dict[str, Any]) -> None
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
     """Read a member into aligned memory, trusting its header only as far as its size agrees."""
-    stream = io.BytesIO(archive.read(name))
-    np.lib.format.read_magic(stream)
-    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in "iuf":
-        raise ValueError(f"{name} does not hold plain numbers")
-    stored = np.frombuffer(stream.getvalue(), dtype, offset=stream.tell()).reshape(shape)
-    array = aligned(stored.shape, dtype)
-    array[...] = stored
+    with archive.open(name) as stream:
+        np.lib.format.read_magic(stream)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        if dtype.kind not in "iuf":
+            raise ValueError(f"{name} does not hold plain numbers")
+        size = archive.getinfo(name).file_size - stream.tell()
+        if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != size:
+            raise ValueError(f"{name} does not have the size of its shape")
+        array = aligned(shape, dtype)
+        raw = array.reshape(-1).view(np.uint8)
+        for lo in range(0, size, _READ_BYTES):
+            raw[lo : lo + _READ_BYTES] = np.frombuffer(stream.read(_READ_BYTES), np.uint8)
     return array
 
 

@@ -15,12 +15,19 @@ from threadpoolctl import ThreadpoolController
 # Multiply-adds in one block: about 20 ms. Long enough to hide the hand-over, short enough for
 # Ctrl-C, which is only seen between blocks.
 _BLOCK_WORK = 500_000_000
+_SERIAL_ROWS = 1 << 16  # about as long, for a pass over rows and their edges
 
 
 def block_rows(work_per_row: float, most: int = 4096, multiple: int = 16) -> int:
     """Return how many rows make a block, given the multiply-adds that each one costs."""
     rows = min(most, int(_BLOCK_WORK / max(work_per_row, 1)))
     return max(multiple, rows - rows % multiple)
+
+
+def serially(task: Callable[..., Any], n: int, *args: Any) -> None:
+    """Call `task(lo, hi, *args)` on stretches of `range(n)` in order, with room for Ctrl-C."""
+    for lo in range(0, n, _SERIAL_ROWS):
+        task(lo, min(lo + _SERIAL_ROWS, n), *args)
 
 
 class Workers:

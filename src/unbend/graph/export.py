@@ -1,0 +1,89 @@
+"""A fitted graph as a matrix over the caller's rows. It is made only if someone asks for it."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from unbend.graph.edges import Graph
+from unbend.neighbors.search import Distinct
+from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.threads import serially
+
+
+@inline
+def _append(row: int, column: int, weight: float, ends: Array, out: tuple[Array, Array]) -> None:
+    if len(out[0]):
+        out[0][ends[row]], out[1][ends[row]] = column, weight
+    ends[row] += 1
+
+
+@kernel
+def _transpose(
+    lo: int,
+    hi: int,
+    edges: tuple[Array, Array, Array],
+    places: Array,
+    firsts: Array,
+    whole: bool,
+    ends: Array,
+    out: tuple[Array, Array],
+) -> None:
+    """Append each column's entries to their rows, which sorts them. Without room, only count."""
+    starts, targets, weights = edges
+    for column in range(lo, hi):
+        place = places[column]
+        if firsts[place] != column:
+            _append(firsts[place], column, 1.0, ends, out)
+            if whole:
+                _append(column, firsts[place], 1.0, ends, out)
+            continue
+        for edge in range(starts[place], starts[place + 1]):
+            row = firsts[targets[edge]]
+            if weights[edge] > 0 and (whole or row < column):
+                _append(row, column, weights[edge], ends, out)
+
+
+@dataclass(frozen=True)
+class FittedWeights:
+    """A repeated row has one edge, of weight 1, to its first occurrence."""
+
+    edges: tuple[Array, Array, Array]  # between the distinct rows
+    places: Array
+    firsts: Array
+
+    @classmethod
+    def of(cls, graph: Graph, data: Distinct) -> "FittedWeights":
+        return cls((graph.starts, graph.targets, graph.weights), data.places, data.firsts)
+
+    def _matrix(self, whole: bool) -> sp.csr_matrix:
+        n, source = len(self.places), (self.edges, self.places, self.firsts, whole)
+        starts = np.zeros(n + 1, np.int64)
+        serially(
+            _transpose, n, *source, starts[1:], (np.empty(0, np.int32), np.empty(0, np.float32))
+        )
+        np.cumsum(starts, out=starts)
+        columns, weights = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+        serially(_transpose, n, *source, starts.copy(), (columns, weights))
+        return sp.csr_matrix((weights, columns, starts), (n, n))
+
+    @functools.cached_property
+    def matrix(self) -> sp.csr_matrix:
+        return self._matrix(whole=True)
+
+    @property
+    def upper(self) -> sp.csr_matrix:
+        return self._matrix(whole=False)
+
+
+@dataclass(frozen=True)
+class LoadedWeights:
+    upper: sp.csr_matrix
+
+    @functools.cached_property
+    def matrix(self) -> sp.csr_matrix:
+        return self.upper + self.upper.T
+
+
+Weights = FittedWeights | LoadedWeights

@@ -1,0 +1,96 @@
+"""Cuts rows into cells by k-means. Many centres are themselves indexed by cells, and so on."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from unbend.neighbors.cells import CellIndex
+from unbend.neighbors.distinct import reorder
+from unbend.neighbors.exact import ExactIndex
+from unbend.neighbors.measures import DISCRETE, Measure
+from unbend.neighbors.sketch import coordinates
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+Router = ExactIndex | CellIndex
+_CELLS_PER_ROOT = 2  # cells per square root of the rows: balances choosing and scanning them
+_LARGEST_CELL = 160  # rows, on average, so that the work for a query hardly grows with the data
+_MOST_FLAT = 1200  # centres that are quicker to scan than to index
+# The cells only route a search, so rough ones do: more of either gains under 1% of recall.
+_SAMPLE_PER_CENTRE, _ITERATIONS = 20, 3
+_ASSIGNING_PROBES = 4  # a row that misses its very nearest centre still gets a near one
+_CELL_RECALL = 0.98  # the share of true neighbours that the probed cells should hold
+_ROUTER_RECALL = 0.995  # the share of those cells that the router should reach
+_MOST_RANKED = 1024  # cells; data that needs more probes has them doubled by trial
+
+
+def cell_count(n: int) -> int:
+    return min(n, max(int(_CELLS_PER_ROOT * n**0.5), n // _LARGEST_CELL))
+
+
+def by_cell(cells: Array, count: int) -> tuple[Array, Array]:
+    """Return the order that sorts rows by cell, and where each cell then starts."""
+    order = np.argsort(cells.astype(np.min_scalar_type(count)), kind="stable")
+    return order, np.append(0, np.bincount(cells, minlength=count).cumsum())
+
+
+def nearest_cells(rows: Array, router: Router, workers: Workers) -> Array:
+    return router.query(rows, 1, workers)[0][:, 0]
+
+
+def _router(centres: Array, measure: Measure, rng: np.random.Generator, workers: Workers) -> Router:
+    """Index centres, which may reorder them in place so that near ones lie together."""
+    if len(centres) <= _MOST_FLAT:
+        return ExactIndex(centres, measure)
+    above = kmeans(centres, cell_count(len(centres)), measure, rng, workers)
+    order, starts = by_cell(nearest_cells(centres, above, workers), len(above.rows))
+    reorder(centres, order)
+    return CellIndex(centres, above, starts, _ASSIGNING_PROBES, None, measure)
+
+
+def kmeans(
+    rows: Array, count: int, measure: Measure, rng: np.random.Generator, workers: Workers
+) -> Router:
+    """Index `count` centres of rows or sketches, found by Lloyd's iterations on a sample."""
+    size = min(len(rows), _SAMPLE_PER_CENTRE * count)
+    sample = rows[rng.choice(len(rows), size, replace=False)]
+    centres = sample[:count].copy()
+    if not isinstance(measure, DISCRETE):
+        values = coordinates(sample).astype(np.float32, copy=False)
+        for _ in range(_ITERATIONS):
+            labels = nearest_cells(sample, _router(centres, measure, rng, workers), workers)
+            ones = np.ones(size, np.float32)
+            members = sp.csc_array((ones, labels, np.arange(size + 1)), shape=(count, size))
+            sizes = np.bincount(labels, minlength=count)
+            means = (members @ values)[sizes > 0] / sizes[sizes > 0, None]
+            coordinates(centres)[sizes > 0] = means if rows.dtype == np.float32 else np.rint(means)
+    return _router(centres, measure, rng, workers)
+
+
+def tuned(
+    router: Router, sample: Array, wanted: Array, workers: Workers, recall: float = _CELL_RECALL
+) -> tuple[Router, int]:
+    """Return a router, and the probes with which it finds nearly all of each row's wanted cells."""
+    count = min(len(router.rows), _MOST_RANKED)
+    ranked = ExactIndex(router.rows, router.measure).query(sample, count, workers)[0]
+    ranks = np.column_stack(
+        [
+            np.append(ranked == cells[:, None], np.ones((len(sample), 1), bool), 1).argmax(1)
+            for cells in wanted.T
+        ]
+    )
+    n_probes = min(int(np.quantile(ranks, recall, method="higher")) + 1, count)
+    if isinstance(router, CellIndex):
+        groups = np.searchsorted(router.starts, wanted, side="right") - 1
+        above, probes = tuned(router.router, sample, groups, workers, _ROUTER_RECALL)
+        router = replace(router, router=above, n_probes=max(probes, _ASSIGNING_PROBES))
+    return router, n_probes
+
+
+def widened(router: Router) -> Router:
+    """Return a router that looks twice as far."""
+    if isinstance(router, ExactIndex):
+        return router
+    n_probes = min(2 * router.n_probes, router.n_cells)
+    return replace(router, router=widened(router.router), n_probes=n_probes)
