@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unbend import datasets, quality
+    from unbend import datasets, plot, quality
     from unbend.estimators.eigenmaps import LaplacianEigenmaps
     from unbend.estimators.exact_umap import ExactUMAP
     from unbend.estimators.functions import Neighbors, landmark_start, nearest_neighbors
@@ -31,6 +31,7 @@ __all__ = [
     "landmark_start",
     "load",
     "nearest_neighbors",
+    "plot",
     "quality",
 ]
 
