@@ -2,15 +2,13 @@
 
 import argparse
 import time
-from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patheffects import withStroke
 from sklearn.datasets import load_digits
 
 from unbend.datasets import swiss_roll
 from unbend.estimators.umap import UMAP
+from unbend.plot import scatter
 from unbend.quality import scores, unrolled
 from unbend.runtime.archive import replacing
 from unbend.runtime.jit import Array
@@ -30,13 +28,6 @@ def _map(name: str, X: Array, labels: Array | None, sheet: Array | None) -> tupl
     return embedding, title
 
 
-def _draw(axes: Any, points: Array, colours: Array, palette: str, size: float, title: str) -> None:
-    axes.scatter(*points.T, c=colours, cmap=palette, s=size, linewidths=0)
-    axes.set_title(title, fontsize=11)
-    axes.set_aspect("equal", adjustable="datalim")
-    axes.set_axis_off()
-
-
 def run(arguments: argparse.Namespace) -> None:
     if not arguments.output.lower().endswith(".png"):
         raise ValueError(f"The output must be a .png file, but is {arguments.output}.")
@@ -51,14 +42,9 @@ def run(arguments: argparse.Namespace) -> None:
 
         figure = Figure(figsize=(12, 4), layout="constrained")
         left, middle, right = figure.subplots(1, 3, width_ratios=(4, 3, 5))
-        _draw(left, digit_map, labels, "tab10", 5, digit_title)
-        halo = [withStroke(linewidth=3, foreground="white")]
-        for digit in np.unique(labels):
-            centre = np.median(digit_map[labels == digit], axis=0)
-            left.text(*centre, digit, ha="center", va="center", weight="bold", path_effects=halo)
+        scatter(digit_map, labels, ax=left, legend="on map", title=digit_title)
         oblique = roll[:, [0, 2]] + roll[:, [1]] * (0.35, 0.2)
-        far_first = np.argsort(-roll[:, 1])
-        _draw(middle, oblique[far_first], sheet[far_first, 0], "viridis", 1, "The roll in 3-D")
-        _draw(right, roll_map, sheet[:, 0], "viridis", 0.6, roll_title)
+        scatter(oblique, sheet[:, 0], ax=middle, legend="none", title="The roll in 3-D")
+        scatter(roll_map, sheet[:, 0], ax=right, legend="none", title=roll_title)
         figure.savefig(file, format="png", dpi=110)
     print(f"Wrote {arguments.output}")
