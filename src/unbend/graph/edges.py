@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -118,33 +119,33 @@ def _count(lo: int, hi: int, indices: Array, mutual: Array, degrees: Array) -> N
 
 @kernel
 def _fill(
-    lo: int,
-    hi: int,
-    indices: Array,
-    mutual: Array,
-    values: tuple[Array, ...],
-    ends: Array,
-    out: tuple[Array, ...],
+    lo: int, hi: int, indices: Array, mutual: Array, back: bool, values: Any, ends: Array, out: Any
 ) -> None:
+    """Append the listed edges to their own rows, or else the one-way edges to their targets'."""
     (weights, lengths), (targets, out_weights, out_lengths) = values, out
     for row in range(lo, hi):
         for slot in range(indices.shape[1]):
-            source, target = row, indices[row, slot]
-            for _ in range(0 if target < 0 else 2 - mutual[row, slot]):
+            other = np.int64(indices[row, slot])
+            if other >= 0 and not (back and mutual[row, slot]):
+                source, target = (other, row) if back else (row, other)
                 edge = ends[source]
                 ends[source] += 1
                 targets[edge] = target
                 out_weights[edge], out_lengths[edge] = weights[row, slot], lengths[row, slot]
-                source, target = target, source
 
 
-def undirected(indices: Array, mutual: Array, weights: Array, lengths: Array) -> Graph:
+def undirected(lists: Lists, mutual: Array, weights: Array, workers: Workers) -> Graph:
     """Give every one-way edge its way back. Mutual edges must already agree on their weight."""
-    starts = np.zeros(len(indices) + 1, np.int64)
-    serially(_count, len(indices), indices, mutual, starts[1:])
+    indices, n = lists.indices, len(mutual)
+    starts = np.zeros(n + 1, np.int64)
+    serially(_count, n, indices, mutual, starts[1:])
     np.cumsum(starts, out=starts)
     edges = tuple(np.empty(starts[-1], dtype) for dtype in (np.int32, np.float32, np.float32))
-    serially(_fill, len(indices), indices, mutual, (weights, lengths), starts.copy(), edges)
+    arrays = (weights, lists.lengths), starts.copy(), edges
+    workers.run(
+        _fill, n, block_rows(16 * indices.shape[1], most=1 << 15), indices, mutual, False, *arrays
+    )
+    serially(_fill, n, indices, mutual, True, *arrays)
     # Read-only, because some SciPy operations sort a matrix in place, under other threads' feet.
     return Graph(*map(read_only, (starts, *edges)))
 
@@ -152,7 +153,7 @@ def undirected(indices: Array, mutual: Array, weights: Array, lengths: Array) ->
 def either_way(lists: Lists, weights: Array, workers: Workers) -> Graph:
     """Count an edge once, whether one end lists it or both. `weights` must be symmetric."""
     mutual = returned_weights(lists.indices, weights, workers) >= 0
-    return undirected(lists.indices, mutual, weights, lists.lengths)
+    return undirected(lists, mutual, weights, workers)
 
 
 def longest_edge(lengths: Array) -> float:

@@ -92,7 +92,13 @@ class Fuzzy:
         connectivity = float(self.local_connectivity)
         workers.run(_measure_gaps, n, block_rows(16 * others), lengths, connectivity, gaps)
         weights = weigh(gaps, float(np.log2(others + 1) * self.bandwidth), workers)
-        return np.ascontiguousarray(weights.swapaxes(1, 2)).reshape(len(gaps) * WIDTH, others)[:n]
+        by_row = weights.reshape(len(gaps), WIDTH, others)  # the same memory
+
+        def turn(lo: int, hi: int) -> None:
+            by_row[lo:hi] = weights[lo:hi].swapaxes(1, 2).copy()
+
+        workers.run(turn, len(gaps), block_rows(1024 * others))
+        return by_row.reshape(len(gaps) * WIDTH, others)[:n]
 
     def graph(self, lists: Lists, workers: Workers, weigh: Weigh = weigh) -> Graph:
         """Mix the fuzzy union and the fuzzy intersection of the two directions of each edge."""
@@ -105,4 +111,4 @@ class Fuzzy:
             out[:] = mix * (out + back) + (1 - 2 * mix) * (out * back)
 
         workers.run(combine, len(weights), block_rows(64 * weights.shape[1]))
-        return undirected(lists.indices, mutual, weights, lists.lengths)
+        return undirected(lists, mutual, weights, workers)

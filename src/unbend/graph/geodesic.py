@@ -1,61 +1,57 @@
 """Shortest paths along a graph's edges."""
 
-from typing import Any
-
 import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.keys import below, mix
+from unbend.runtime.lanes_memory import prefetch
 
-_SETTLED_AT_ONCE = 1 << 17  # rows, between chances for Ctrl-C
-
-
-@inline
-def _sift_up(heap: Array, places: Array, reach: Array, place: Any, row: Any) -> None:
-    while place > 0 and reach[heap[(place - 1) >> 1]] > reach[row]:
-        heap[place] = heap[(place - 1) >> 1]
-        places[heap[place]] = place
-        place = (place - 1) >> 1
-    heap[place], places[row] = row, place
+_ROWS_AT_ONCE = 1 << 18  # between chances for Ctrl-C
+_DRAWS = 3  # the least of so many waiting rows bounds a batch, at about their first quartile
+_AHEAD = 4  # rows whose edges are fetched before their turn
+_Edges = tuple[Array, Array, Array]
 
 
 @inline
-def _pop(heap: Array, places: Array, reach: Array, last: int) -> int:
-    """Take the nearest row. Its hole sinks to a leaf, and the row at `last` fills it."""
-    row, hole = heap[0], 0
-    while 2 * hole + 1 < last:
-        child = 2 * hole + 1 + (reach[heap[2 * hole + 2]] < reach[heap[2 * hole + 1]])
-        heap[hole], places[heap[child]] = heap[child], hole
-        hole = child
-    if hole < last:
-        _sift_up(heap, places, reach, hole, heap[last])
-    return row
+def _take_nearest(waiting: Array, size: int, reach: Array, batch: Array, turn: int) -> int:
+    """Move the nearer waiting rows into the batch, and return their number."""
+    bound, count = np.float32(np.inf), 0
+    for draw in range(_DRAWS):
+        bound = min(bound, reach[waiting[below(mix(turn, draw), size)]])
+    for place in range(size):
+        row = waiting[place]
+        batch[count] = waiting[place - count] = row
+        count += reach[row] <= bound
+    return count
 
 
 @kernel
-def _dijkstra(
-    starts: Array,
-    targets: Array,
-    lengths: Array,
-    reach: Array,
-    nearest: Array,
-    heap: Array,
-    places: Array,
-    size: int,
+def _spread(
+    edges: _Edges, reach: Array, nearest: Array, queue: tuple[Array, Array, Array], size: int
 ) -> int:
-    """Settle some rows, and return how many then wait in the heap."""
-    for _ in range(_SETTLED_AT_ONCE):
-        if not size:
-            break
-        size -= 1
-        row = _pop(heap, places, reach, size)
-        for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            other, through = np.uint32(targets[edge]), reach[row] + lengths[edge]
-            if through < reach[other]:
-                reach[other], nearest[other] = through, nearest[row]
-                if places[other] < 0:
-                    places[other], size = size, size + 1
-                _sift_up(heap, places, reach, np.int64(places[other]), np.int32(other))
+    """Dijkstra's method by batches, and the number of rows that then wait.
+
+    A batch needs no heap, and lets memory work ahead. A row taken too early is simply taken again.
+    """
+    (starts, targets, lengths), (waiting, batch, queued), done = edges, queue, 0
+    while size and done < _ROWS_AT_ONCE:
+        count = _take_nearest(waiting, size, reach, batch, done)
+        size, done = size - count, done + count
+        for place in range(count):
+            row, coming = batch[place], starts[batch[min(place + _AHEAD, count - 1)]]
+            prefetch(starts, batch[min(place + 2 * _AHEAD, count - 1)])
+            for line in range(2):
+                prefetch(targets, coming + 16 * line)
+                prefetch(lengths, coming + 16 * line)
+            queued[row], own = False, reach[row]
+            for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                other, through = np.uint32(targets[edge]), own + lengths[edge]
+                if through < reach[other]:
+                    reach[other], nearest[other] = through, nearest[row]
+                    waiting[size] = other
+                    size += not queued[other]
+                    queued[other] = True
     return size
 
 
@@ -74,8 +70,9 @@ class Territories:
         self.reach[sources] = 0
         self.nearest[sources] = len(self.sources) + np.arange(len(sources))
         self.sources = np.append(self.sources, sources)
-        heap, places = np.empty(len(graph), np.int32), np.full(len(graph), -1, np.int32)
-        size, edges = len(sources), (graph.starts, graph.targets, graph.lengths)
-        heap[:size], places[sources] = sources, np.arange(size)
+        waiting, batch = np.empty((2, len(graph) + 1), np.uint32)
+        size, queued = len(sources), np.zeros(len(graph), bool)
+        waiting[:size], queued[sources] = sources, True
+        edges = graph.starts, graph.targets, graph.lengths
         while size:
-            size = _dijkstra(*edges, self.reach, self.nearest, heap, places, size)
+            size = _spread(edges, self.reach, self.nearest, (waiting, batch, queued), size)

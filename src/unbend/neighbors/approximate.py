@@ -4,19 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unbend.neighbors.cells import CellIndex, Sketched
+from unbend.neighbors.cells import CellIndex, Router, Sketched, nearest_cells
 from unbend.neighbors.distinct import inverse, reorder
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.measures import Squares
-from unbend.neighbors.partition import (
-    Router,
-    by_cell,
-    cell_count,
-    kmeans,
-    nearest_cells,
-    tuned,
-    widened,
-)
+from unbend.neighbors.partition import by_cell, cell_count, kmeans, tuned, widened
 from unbend.neighbors.refine import descend, descent_work
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array

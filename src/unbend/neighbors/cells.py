@@ -8,13 +8,14 @@ from unbend.neighbors.distinct import inverse
 from unbend.neighbors.exact import ExactIndex, scan_all
 from unbend.neighbors.measures import Measure, cost_of
 from unbend.neighbors.refine import rerank
-from unbend.neighbors.scan import empty_lists, scan_groups, unpack
+from unbend.neighbors.scan import NO_ROW, empty_lists, scan_groups, unfilled_lists, unpack
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers, block_rows
 
 _LEAST_QUERIES = 1024  # in a block; with fewer, a cell rarely gets 16 queries to scan for at once
+MOST_FLAT = 1200  # centres that are quicker to scan than to index
 _QUERIES_PER_CELL = 2  # from here on, sorting the queries pays
 # Sketches are not trusted below this share of their usual fidelity, or this far above the truth.
 _FAINT, _BLURRED = 0.33, 1.3
@@ -22,12 +23,10 @@ _FAINT, _BLURRED = 0.33, 1.3
 
 @kernel
 def _group_by_cell(probes: Array, first: int, last: int, groups: Array, spans: Array) -> None:
-    """Counting sort of the queries by the cells in `probes[:, first:last]`, where -1 is none."""
+    """Counting sort of the queries by the cells in `probes[:, first:last]`."""
     for query in range(len(probes)):
         for probe in range(first, last):
-            cell = probes[query, probe]
-            if cell >= 0:
-                spans[cell, 1] += 1
+            spans[probes[query, probe], 1] += 1
     begin = 0
     for cell in range(len(spans)):
         size = spans[cell, 1]
@@ -35,10 +34,8 @@ def _group_by_cell(probes: Array, first: int, last: int, groups: Array, spans: A
         begin += size
     for query in range(len(probes)):
         for probe in range(first, last):
-            cell = probes[query, probe]
-            if cell >= 0:
-                groups[spans[cell, 1]] = query
-                spans[cell, 1] += 1
+            groups[spans[probes[query, probe], 1]] = query
+            spans[probes[query, probe], 1] += 1
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class Sketched:
 @dataclass(frozen=True)
 class CellIndex:
     rows: Array
-    router: "ExactIndex | CellIndex"  # of the cells' centres: sketches, if the index has them
+    router: "Router"  # of the cells' centres: sketches, if the index has them
     starts: Array  # cell c holds rows[starts[c] : starts[c + 1]]
     n_probes: int  # cells scanned for a query
     sketched: Sketched | None
@@ -70,7 +67,10 @@ class CellIndex:
 
     def nearest(self, queries: Array, k: int) -> Array:
         """Return the lists of some queries, on this thread and without sketches."""
-        return self._scan(queries, queries, self.rows, k)
+        lists = self._scan(queries, queries, self.rows, k)
+        if len(short := np.flatnonzero(lists[:, k - 1] == NO_ROW)):  # their cells were tiny
+            lists[short] = scan_all(queries[short], self.rows, k, self.measure)
+        return lists
 
     def shortlist_length(self, k: int) -> int:
         return k if self.sketched is None else int(np.ceil(k * self.sketched.shortlist_ratio))
@@ -89,7 +89,7 @@ class CellIndex:
     def shortlists(self, sketches: Array, k: int, workers: Workers) -> Array:
         """Return lists of candidates for each query's `k` nearest."""
         length = self.shortlist_length(k)
-        lists = empty_lists(len(sketches), length)
+        lists = unfilled_lists(len(sketches), length)
 
         def task(lo: int, hi: int) -> None:
             lists[lo:hi] = self._scan(sketches[lo:hi], sketches[lo:hi], self.scanned, length)
@@ -102,10 +102,11 @@ class CellIndex:
         self, queries: Array, sketches: Array, shortlists: Array, k: int, workers: Workers
     ) -> tuple[Array, Array]:
         """Return the `k` best rows of each shortlist, and their true squared distances."""
-        indices, squared = unpack(shortlists, k)
+        indices, squared = (np.empty((len(queries), k), kind) for kind in (np.int32, np.float32))
         length = self.shortlist_length(k)
 
         def check(lo: int, hi: int) -> None:
+            indices[lo:hi], squared[lo:hi] = unpack(shortlists[lo:hi], k)
             if self.sketched is not None:
                 rough = squared[lo:hi, -1] * np.float32(self.sketched.sketcher.step) ** 2
                 lists = rerank(queries[lo:hi], unpack(shortlists[lo:hi], length)[0], self.rows, k)
@@ -130,6 +131,20 @@ class CellIndex:
         if len(queries) < _QUERIES_PER_CELL * self.n_cells or isinstance(self.router, ExactIndex):
             return self.finish(queries, sketches, self.shortlists(sketches, k, workers), k, workers)
         # With so many cells, only queries that are sorted by cell share their scans.
-        order = np.argsort(self.router.query(sketches, 1, workers)[0][:, 0])
+        order = np.argsort(nearest_cells(sketches, self.router, workers))
         lists = self.shortlists(sketches[order], k, workers)[inverse(order)]
         return self.finish(queries, sketches, lists, k, workers)
+
+
+Router = ExactIndex | CellIndex
+
+
+def nearest_cells(rows: Array, router: Router, workers: Workers) -> Array:
+    cells = np.empty(len(rows), np.int32)
+
+    def task(lo: int, hi: int) -> None:
+        cells[lo:hi] = unpack(router.nearest(rows[lo:hi], 1), 1)[0][:, 0]
+
+    work = cost_of(router.measure) * rows.shape[1] * min(len(router.rows), MOST_FLAT)
+    workers.run(task, len(rows), block_rows(4 * work, most=8192))
+    return cells

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.neighbors.cells import CellIndex
+from unbend.neighbors.cells import MOST_FLAT, CellIndex, Router, nearest_cells
 from unbend.neighbors.distinct import reorder
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.measures import DISCRETE, Measure
@@ -13,10 +13,8 @@ from unbend.neighbors.sketch import coordinates
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
-Router = ExactIndex | CellIndex
 _CELLS_PER_ROOT = 2  # cells per square root of the rows: balances choosing and scanning them
 _LARGEST_CELL = 160  # rows, on average, so that the work for a query hardly grows with the data
-_MOST_FLAT = 1200  # centres that are quicker to scan than to index
 # The cells only route a search, so rough ones do: more of either gains under 1% of recall.
 _SAMPLE_PER_CENTRE, _ITERATIONS = 20, 3
 _ASSIGNING_PROBES = 4  # a row that misses its very nearest centre still gets a near one
@@ -35,13 +33,9 @@ def by_cell(cells: Array, count: int) -> tuple[Array, Array]:
     return order, np.append(0, np.bincount(cells, minlength=count).cumsum())
 
 
-def nearest_cells(rows: Array, router: Router, workers: Workers) -> Array:
-    return router.query(rows, 1, workers)[0][:, 0]
-
-
 def _router(centres: Array, measure: Measure, rng: np.random.Generator, workers: Workers) -> Router:
     """Index centres, which may reorder them in place so that near ones lie together."""
-    if len(centres) <= _MOST_FLAT:
+    if len(centres) <= MOST_FLAT:
         return ExactIndex(centres, measure)
     above = kmeans(centres, cell_count(len(centres)), measure, rng, workers)
     order, starts = by_cell(nearest_cells(centres, above, workers), len(above.rows))

@@ -22,9 +22,13 @@ _ROUNDING, _LARGEST = 1e-5, 1e38  # limits on what a custom metric may return
 NO_ROW = 0x7F800000_FFFFFFFF  # infinitely far, and row -1
 
 
+def unfilled_lists(n: int, k: int) -> Array:
+    """Make room for `n` lists of at least `k` keys."""
+    return aligned((n, -(-k // WIDTH) * WIDTH), np.int64)
+
+
 def empty_lists(n: int, k: int) -> Array:
-    """Make `n` lists with room for at least `k` keys."""
-    lists = aligned((n, -(-k // WIDTH) * WIDTH), np.int64)
+    lists = unfilled_lists(n, k)
     lists.fill(NO_ROW)
     return lists
 

@@ -1,6 +1,7 @@
 """Chooses an index, and finds every row's neighbours with it."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -16,7 +17,7 @@ from unbend.neighbors.measures import Squares, cost_of
 from unbend.neighbors.space import DenseSpace, Space, too_wide
 from unbend.neighbors.tree import TreeIndex, build_tree
 from unbend.runtime.jit import Array
-from unbend.runtime.threads import Workers, start_workers
+from unbend.runtime.threads import Workers, serially, start_workers
 
 Index = ExactIndex | TreeIndex | CellIndex | InvertedIndex | GivenIndex
 
@@ -155,12 +156,24 @@ def search(
 
 
 def lists_of(data: Distinct, indices: Array, squared: Array) -> Lists:
-    """Drop each row from the result of its own query."""
+    """Drop each row from the result of its own query, which is used up."""
     if (
         data.euclidean
         and indices.shape[1] > 1
         and np.mean(squared[:, -1] < _UNDERFLOW) > MOST_UNRESOLVED
     ):
         raise ValueError(unresolved(data))
-    others = np.ascontiguousarray(put_self_first(indices)[:, 1:])
-    return Lists(others, np.ascontiguousarray(data.space.lengths(squared[:, 1:])))
+    put_self_first(indices)
+    return Lists(_without_first(indices, np.copy), _without_first(squared, data.space.lengths))
+
+
+def _without_first(lists: Array, convert: Callable[[Array], Array]) -> Array:
+    """Convert all but the first column, into the same memory."""
+    n, k = lists.shape
+    rest = lists.reshape(-1)[: n * (k - 1)].reshape(n, k - 1)
+
+    def move(lo: int, hi: int) -> None:
+        rest[lo:hi] = convert(lists[lo:hi, 1:])
+
+    serially(move, n)
+    return rest

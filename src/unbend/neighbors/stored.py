@@ -7,13 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.neighbors.approximate import LONGEST_SHORTLIST
-from unbend.neighbors.cells import CellIndex, Sketched
+from unbend.neighbors.cells import CellIndex, Router, Sketched
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.given import GivenIndex, GivenSpace
 from unbend.neighbors.inverted import SparseRows
 from unbend.neighbors.measures import Measure, Squares
 from unbend.neighbors.metrics import METRICS, POWERS, Metric
-from unbend.neighbors.partition import Router
 from unbend.neighbors.search import Distinct, Index
 from unbend.neighbors.sketch import Sketcher
 from unbend.neighbors.space import LARGEST, DenseSpace, Space

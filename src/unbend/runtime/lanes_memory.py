@@ -119,6 +119,23 @@ def load_some(_: Any, array: Any, at: Any, count: Any) -> Any:
 
 
 @vector_op
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to fetch a value's cache line. It may lie past the end: nothing is read."""
+
+    def generate(context: Any, builder: Any, data: Any, index: Any) -> Any:
+        memory, word = _Memory(context, builder, array, data), ir.IntType(32)
+        pointer = builder.gep(memory.array.data, [memory.offset(at, index)])
+        arguments = builder.bitcast(pointer, cgutils.voidptr_t), word(0), word(3), word(1)
+        declared = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0"), arguments
+        )
+        return context.get_dummy_value()
+
+    return types.none, generate
+
+
+@vector_op
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     """Write a stack where `load` would read it."""
 
