@@ -10,7 +10,7 @@ from sklearn.manifold import trustworthiness
 import unbend
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import Positions, tile
-from unbend.layout.curve import Curve, attraction, fit_ab, repulsion
+from unbend.layout.curve import Curve, QuickCurve, attraction, fit_ab, repulsion
 from unbend.layout.epoch import MOMENTUM, Adam, Schedule, move_tiles
 from unbend.neighbors.search import Lists
 
@@ -28,8 +28,9 @@ def test_forces_are_the_gradients_of_the_cross_entropy():
     np.testing.assert_allclose(d * repulsion(curve, d**2, d**1.5), push, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("kind", "tolerance"), [(Curve, 0.002), (QuickCurve, 0.03)])
 @pytest.mark.parametrize("n_components", [2, 5])
-def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, workers):
+def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, kind, tolerance, workers):
     n, (a, b) = 70, (1.5, 0.9)
     found = unbend.nearest_neighbors(curved(n, 4), 8)
     lists = Lists(found.indices[:, 1:].copy(), found.distances[:, 1:].astype(np.float32))
@@ -37,10 +38,10 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, workers):
     tiles, Y = tile(graph, workers), curved(n, n_components, seed=3) * 4
     one = np.ones(1, np.float32)
     stretches = np.column_stack([np.arange(n), np.ones((n, 2), int)])
-    every_row_repels = Schedule(stretches, one, one / 16, np.ones(1, int), 1)
+    every_row_repels = Schedule(stretches, one, one / 16, np.ones(1, int), 0)
     adam = Adam(np.zeros((5, n_components, 16), np.float32), np.zeros((5, 16), np.float32))
     at = Positions.of(Y)
-    state = Curve.of(a, b, 1), every_row_repels, adam, (0, 1), at.depth
+    state = kind.of(a, b, 1), every_row_repels, adam, (0, 1), at.depth
     move_tiles(0, 5, tiles, at.now, at.next, at.now, *state)
 
     W, offsets = graph.matrix(graph.weights).toarray(), (Y[:, None] - Y).astype(float)
@@ -50,7 +51,7 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, workers):
     expected = push.sum(axis=1) * W.sum(axis=1)[:, None] / 16 - pull.sum(axis=1)
     forces = np.zeros((n + 1, n_components))
     forces[tiles.rows] = adam.means.swapaxes(1, 2) / (1 - MOMENTUM)
-    np.testing.assert_allclose(forces[:n], expected, atol=0.02)
+    np.testing.assert_allclose(forces[:n], expected, atol=tolerance * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("n_components", [2, 3, 5, 10, 20])

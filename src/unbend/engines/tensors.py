@@ -73,7 +73,7 @@ class TensorEngine(Engine):
     ) -> Tensor:
         """Run the epochs on points of shape (tiles, lanes, components)."""
         firsts, lengths, keys = self.device.put(schedule.stretches).T
-        draws = schedule.tile_stride * torch.arange(len(points), device=points.device)[:, None]
+        draws = torch.arange(len(points), device=points.device)[:, None] >> schedule.sharing
         mean, size, push = (
             torch.zeros_like(points),
             torch.zeros_like(degrees),
@@ -107,7 +107,7 @@ class TensorEngine(Engine):
             pull,
             lambda points, rows: points.flatten(0, 1)[edges.places[rows]],
             curve,
-            adam.schedule_of(settings, len(start), key, 1),
+            adam.schedule_of(settings, len(start), key, False),
             advance,
         )
         return edges.restore(points).cpu().numpy()
@@ -123,7 +123,7 @@ class TensorEngine(Engine):
     ) -> Array:
         put, curve = self.device.put, _plain(settings.curve)
         fixed = self.device.keep(reference)[:, : start.shape[1]]
-        schedule = adam.schedule_of(settings, len(reference) - 1, key, 0)
+        schedule = adam.schedule_of(settings, len(reference) - 1, key, True)
 
         def place(at: slice) -> Array:
             neighbors, shares = fixed[put(indices[at])], put(weights[at])[..., None]

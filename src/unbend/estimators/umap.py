@@ -1,5 +1,6 @@
 """Uniform Manifold Approximation and Projection."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -13,8 +14,8 @@ from unbend.estimators.inputs import as_map, at_least, is_supplied
 from unbend.graph import supervised
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
-from unbend.layout import adam, sgd
-from unbend.layout.curve import Curve, fit_ab
+from unbend.layout import adam, levels, sgd
+from unbend.layout.curve import Curve, QuickCurve, fit_ab
 from unbend.layout.density import Density, data_radii
 from unbend.layout.place import balanced_unit
 from unbend.runtime.archive import Archive
@@ -260,14 +261,23 @@ class UMAP(FuzzyEmbedder):
                 points = supervised.gathered(points, classes, self.target_weight)
             points = scaled(points, graph, job.rng, not settings.warm_up) * np.float32(self.spread)
         with job.progress.stage("layout", settings.n_epochs) as advance:
+            quick = replace(settings, curve=QuickCurve(*curve))
+            if settings.n_epochs and self._untangles(graph):
+                how = quick, job.engine.optimize, job.rng, job.workers
+                points = levels.untangled(graph, tiles, points, *how)
             if self.optimizer == "sgd":
                 points = sgd.optimize(graph, points, curve, settings, key, advance)
             elif density:
-                points = adam.optimize(tiles, points, settings, key, job.workers, advance, density)
+                points = adam.optimize(tiles, points, quick, key, job.workers, advance, density)
             else:
-                points = job.engine.optimize(tiles, points, settings, key, advance)
+                points = job.engine.optimize(tiles, points, quick, key, advance)
         points -= points[job.data.places].mean(axis=0, dtype=float)
         return self._finish(job, graph, points, settings)
+
+    def _untangles(self, graph: Graph) -> bool:
+        """Whether coarser graphs are laid out first. A start that the caller gave is respected."""
+        plain = self.optimizer == "adam" and not self.densmap and isinstance(self.init, str)
+        return plain and len(graph) >= levels.LEAST_ROWS
 
     def _density(self, graph: Graph) -> Density:
         return Density(data_radii(graph), self.dens_lambda, self.dens_frac, self.dens_var_shift)
@@ -303,6 +313,7 @@ class UMAP(FuzzyEmbedder):
             self.a_, self.b_ = float(self.a), float(self.b)
         default_epochs = adam.default_epochs if self.optimizer == "adam" else sgd.default_epochs
         usual = default_epochs(len(graph)) * (_DENSMAP_EPOCHS if self.densmap else 1)
+        usual = round(usual * levels.FINE_SHARE) if self._untangles(graph) else usual
         self.n_epochs_ = usual if self.n_epochs is None else int(self.n_epochs)
         # These starts pile up distant rows, which full repulsion at once would shatter.
         rough = isinstance(self.init, str) and self.init in ("spectral", "random")

@@ -20,6 +20,8 @@ from unbend.runtime.threads import Workers, block_rows
 _FIRST_STEP = 2.0  # in units of the spread, at a learning rate of 1
 _NEGATIVES_PER_RATE = 10  # rows sampled for each unit of `negative_sample_rate`
 _PAIR_WORK = 25  # multiply-adds that one pair costs, for each component
+# Beyond this many rows, repelling ones are slow to fetch, so more and more tiles share them.
+_CACHED_ROWS, _EVERY_TILE = 150_000, 62
 _BLOCK_TILES = 128, 2048  # a smaller block does not repay waking a thread
 
 # Small inputs get more epochs because they can afford them: the count falls from the first
@@ -45,7 +47,7 @@ class Settings:
 
 
 @functools.lru_cache(maxsize=16)
-def schedule_of(settings: Settings, n_reference: int, key: np.uint64, tile_stride: int) -> Schedule:
+def schedule_of(settings: Settings, n_reference: int, key: np.uint64, placing: bool) -> Schedule:
     n_epochs, done = settings.n_epochs, np.arange(1, settings.n_epochs + 1)
     count = max(1, min(_NEGATIVES_PER_RATE * settings.negative_sample_rate, n_reference))
     strength = settings.repulsion_strength * settings.negative_sample_rate / count
@@ -59,7 +61,8 @@ def schedule_of(settings: Settings, n_reference: int, key: np.uint64, tile_strid
     keys = (mix(key, np.arange(count + n_epochs)) >> np.uint64(33)).astype(np.int64) | 1
     stretches = np.column_stack([bounds[:-1], np.diff(bounds), keys[:count]])
     rates, strengths = rates.astype(np.float32), strengths.astype(np.float32)
-    return Schedule(stretches, rates, strengths, keys[count:], tile_stride)
+    sharing = _EVERY_TILE if placing else (n_reference // _CACHED_ROWS).bit_length()
+    return Schedule(stretches, rates, strengths, keys[count:], sharing)
 
 
 def _at_rest(tiles: Tiles, n_components: int) -> Adam:
@@ -80,7 +83,7 @@ def optimize(
     positions, n_tiles = Positions.of(start), len(tiles.rows)
     state = (
         settings.curve,
-        schedule_of(settings, len(start), key, 1),
+        schedule_of(settings, len(start), key, False),
         _at_rest(tiles, start.shape[1]),
     )
     block = int(np.clip(-(-n_tiles // (4 * workers.count)), *_BLOCK_TILES))
@@ -106,7 +109,7 @@ def settle(
     workers: Workers,
 ) -> Array:
     """Move each point alone among the fixed, padded `reference`."""
-    positions, schedule = Positions.of(start), schedule_of(settings, len(reference) - 1, key, 0)
+    positions, schedule = Positions.of(start), schedule_of(settings, len(reference) - 1, key, True)
     arrays = tiles, positions.now, positions.now, reference
     state = settings.curve, schedule, _at_rest(tiles, start.shape[1])
     pairs = settings.n_epochs * (tiles.starts[1] + len(schedule.stretches))

@@ -12,7 +12,7 @@ from scipy.optimize import curve_fit
 
 from unbend.runtime.jit import compile_methods, inline
 from unbend.runtime.lanes import Lanes
-from unbend.runtime.lanes_math import exp, log, rough_power
+from unbend.runtime.lanes_math import crude_power, exp, log, rough_power
 from unbend.runtime.ops import dot, if_less, maximum, minimum, sqrt
 
 # The method's own constants, for a curve of unit spread.
@@ -46,14 +46,24 @@ class Curve(NamedTuple):
         guards = _TOUCHING * spread**2, _SOFTENING * spread**2, _FORCE_LIMIT / spread
         return cls(*(np.float32(value) for value in (a, b, spread, *guards)))
 
+    def power(self, squared: Lanes) -> Lanes:
+        return rough_power(squared, self.b)
+
     def pull(self, offset: Lanes) -> Lanes:
         squared = dot(offset, offset) + self.touching
-        return offset * attraction(self, squared, rough_power(squared, self.b))
+        return offset * attraction(self, squared, self.power(squared))
 
     def push(self, offset: Lanes) -> Lanes:
         squared = dot(offset, offset) + self.softening
-        force = offset * repulsion(self, squared, rough_power(squared, self.b))
+        force = offset * repulsion(self, squared, self.power(squared))
         return minimum(maximum(force, -self.limit), self.limit)
+
+
+class QuickCurve(Curve):
+    """The same for a fit, where sampling blurs the forces far more than a crude power does."""
+
+    def power(self, squared: Lanes) -> Lanes:
+        return crude_power(squared, self.b)
 
 
 @inline
@@ -107,4 +117,4 @@ def pair_terms(curve: ExactCurve, offset: Lanes) -> tuple[Lanes, Lanes]:
 
 
 AnyCurve = Curve | ExactCurve
-compile_methods("pull", "push")
+compile_methods("power", "pull", "push")

@@ -11,12 +11,13 @@ from unbend.graph.tiles import Tiles
 from unbend.layout.curve import AnyCurve
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.lanes import Depth, Lanes, depth_of, full
-from unbend.runtime.lanes_memory import broadcast_row, gather, load, scatter, store
+from unbend.runtime.lanes_memory import broadcast_row, gather, load, prefetch, scatter, store
 from unbend.runtime.ops import dot, multiply_add, sqrt
 
 # Adam's two memories. They are short because the forces on a row change as its neighbours move.
 MOMENTUM, SIZE_MEMORY = 0.7, 0.8
 _AT_REST = 1e-12  # keeps the step of a row without any force at 0
+_AHEAD = 40  # edges of a large graph come from memory, and are asked for this early
 _WORD = 2**32 - 1
 _ONE = depth_of(1)
 
@@ -28,7 +29,7 @@ class Schedule(NamedTuple):
     rates: Array
     strengths: Array  # of one repelling row, per unit of the moving row's degree
     keys: Array  # of 31 bits
-    tile_stride: int  # 1 gives each tile its own draw; 0 gives every row the same
+    sharing: int  # runs of `2**sharing` tiles have the same draw
 
 
 class Adam(NamedTuple):
@@ -59,6 +60,8 @@ def adam_step(
 def _pull(tiles: Tiles, tile: int, here: Lanes, reference: Array, curve: AnyCurve) -> Lanes:
     force = full(np.float32(0), here)
     for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
+        prefetch(tiles.targets, slot + _AHEAD)
+        prefetch(tiles.weights, slot + _AHEAD)
         pull = curve.pull(gather(reference, tiles.targets, slot, here) - here)
         force = multiply_add(pull, load(tiles.weights, slot, _ONE), force)
     return force
@@ -94,7 +97,7 @@ def move_tiles(
         here = gather(moving, tiles.rows, tile, depth)
         mean, size = load(adam.means, tile, depth), load(adam.sizes, tile, _ONE)
         for epoch in range(epochs[0], epochs[1]):
-            key, draw = schedule.keys[epoch], tile * schedule.tile_stride
+            key, draw = schedule.keys[epoch], tile >> schedule.sharing
             share = load(tiles.degrees, tile, _ONE) * schedule.strengths[epoch]
             push = _push(schedule.stretches, key, draw, here, reference, curve)
             force = multiply_add(push, share, _pull(tiles, tile, here, reference, curve))

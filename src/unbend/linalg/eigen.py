@@ -13,6 +13,7 @@ import scipy.linalg
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
+from unbend.linalg.aggregate import aggregate
 from unbend.linalg.pca import fix_signs
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes import WIDTH, depth_of, full
@@ -30,7 +31,6 @@ _MOST_DEGREE = 1000
 _SHIFT = 1e-12  # makes the Laplacian invertible
 _ROUNDING = 1e-13  # a residual this small is as good as float64 gives
 _MOST_ROUNDS = 200
-_FIRM = 0.05  # of a row's strongest edge; a weaker one does not join rows in the coarser graph
 _NOISE = 0.01  # in the start, against a unit vector
 _BLOCK_EDGES, _SUM_ROWS = 200_000, 4096
 _ONE = depth_of(1)
@@ -133,23 +133,6 @@ class _Subspace:
         return values, np.sqrt(self._summed(misses))
 
 
-@kernel
-def _aggregate(starts: Array, targets: Array, weights: Array, groups: Array) -> int:
-    """Give each free row, in turn, the free rows that it is firmly tied to. Return the count."""
-    count = 0
-    for row in range(len(groups)):
-        if groups[row] < 0:
-            strongest = 0.0
-            for edge in range(starts[row], starts[row + 1]):
-                strongest = max(strongest, weights[edge] * (targets[edge] != row))
-            groups[row] = count
-            for edge in range(starts[row], starts[row + 1]):
-                if groups[targets[edge]] < 0 and weights[edge] >= _FIRM * strongest:
-                    groups[targets[edge]] = count
-            count += 1
-    return count
-
-
 def _start(
     weights: sp.csr_array,
     roots: Array,
@@ -158,13 +141,9 @@ def _start(
     rng: np.random.Generator,
     workers: Workers,
 ) -> Array:
-    n, groups = len(roots), np.full(len(roots), -1, np.int32)
-    size = _aggregate(
-        weights.indptr.astype(np.int64),
-        weights.indices.astype(np.int32, copy=False),
-        weights.data,
-        groups,
-    )
+    n = len(roots)
+    starts, targets = weights.indptr.astype(np.int64), weights.indices.astype(np.int32, copy=False)
+    groups, size = aggregate(starts, targets, weights.data)
     noise = rng.random((n, width)) - 0.5
     if not 2 * width < size < n // 2:
         return noise

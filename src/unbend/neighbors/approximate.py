@@ -8,14 +8,12 @@ from unbend.neighbors.cells import CellIndex, Router, Sketched, nearest_cells
 from unbend.neighbors.distinct import inverse, reorder
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.measures import Squares
-from unbend.neighbors.partition import by_cell, cell_count, kmeans, tuned, widened
+from unbend.neighbors.partition import by_cell, cell_count, kmeans, shortfall, tuned, widened
 from unbend.neighbors.refine import descend, descent_work
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
-RECALL = 0.95  # the promise, over all rows
-_STANDARD_ERRORS = 3  # by which the sample's recall must clear the promise
 _SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
 _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 768)  # multiply-adds to spend on the truth; its rows
 _TIE = 1 + 1e-5  # distances this close are equal but for rounding
@@ -32,6 +30,7 @@ class _Truth:
     sample: Array
     indices: Array
     radii: Array
+    kept: Array | bool = True  # which of them a shortlist of sketches holds
 
     @classmethod
     def of(cls, exact: ExactIndex, sample: Array, k: int, workers: Workers) -> "_Truth":
@@ -42,11 +41,12 @@ class _Truth:
         """Return how far the shortlists may still be from the promise. Ties count as hits."""
         at, k = self.sample, self.indices.shape[1] + 1
         squared = index.finish(index.rows[at], index.scanned[at], shortlists[at], k, workers)[1]
-        recalls = (squared[:, 1:] <= self.radii).mean(axis=1)
-        return RECALL - recalls.mean() + _STANDARD_ERRORS * recalls.std() / len(recalls) ** 0.5
+        return shortfall(squared[:, 1:] <= self.radii)
 
 
-def _sketched(rows: Array, sketcher: Sketcher, truth: _Truth, workers: Workers) -> Sketched | None:
+def _sketched(
+    rows: Array, sketcher: Sketcher, truth: _Truth, workers: Workers
+) -> tuple[Sketched | None, _Truth]:
     """Return sketches, if a short shortlist of them holds the sample's neighbours."""
     sketches, k = sketcher(rows, workers), truth.indices.shape[1] + 1
     longest = min(LONGEST_SHORTLIST * k, len(rows))
@@ -54,9 +54,14 @@ def _sketched(rows: Array, sketcher: Sketcher, truth: _Truth, workers: Workers) 
     hits = np.isin(_by_query(listed, len(rows)), _by_query(truth.indices, len(rows)), kind="sort")
     length = np.searchsorted(hits.sum(axis=0).cumsum(), _SHORTLIST_RECALL * truth.indices.size) + 1
     if length > longest or not truth.radii.all():
-        return None
+        return None, truth
+    kept = np.isin(
+        _by_query(truth.indices, len(rows)), _by_query(listed[:, :length], len(rows)), kind="sort"
+    )
     fidelity = np.median(squared[:, k - 1 : k] / truth.radii.astype(float)) * sketcher.step**2
-    return Sketched(sketcher, sketches, max(1.0, float(length / k)), float(fidelity))
+    return Sketched(sketcher, sketches, max(1.0, float(length / k)), float(fidelity)), replace(
+        truth, kept=kept
+    )
 
 
 def _by_query(indices: Array, n: int) -> Array:
@@ -80,7 +85,7 @@ def _cut_into_cells(
     def plan() -> tuple[Router, int]:
         if sketched is not None:
             reorder(sketched.sketches, order)
-        return tuned(router, sample, cells[truth.indices], workers)
+        return tuned(router, sample, cells[truth.indices], truth.kept, workers)
 
     _, (router, n_probes) = workers.together(lambda: reorder(rows, order), plan)
     return CellIndex(rows, router, starts, n_probes, sketched, measure), order
@@ -92,8 +97,9 @@ def _search_until_recall(
     rows, scanned = index.rows, index.scanned
     # Where neighbours are strewn over many cells, descent finds the far ones more cheaply.
     probes_per_round = _PAIR_COST * descent_work(k - 1) * index.n_cells // len(rows)
-    descends = isinstance(index.measure, Squares)
-    n_probes = min(index.n_probes, max(_FEWEST_PROBES, probes_per_round) if descends else len(rows))
+    descends, n_probes = isinstance(index.measure, Squares), index.n_probes
+    if descends and n_probes > 2 * max(_FEWEST_PROBES, probes_per_round):
+        n_probes = max(_FEWEST_PROBES, probes_per_round)
     while True:
         trial = replace(index, n_probes=n_probes)
         lists = trial.shortlists(scanned, k, workers)
@@ -123,7 +129,9 @@ def approximate_neighbors(
         lambda: _Truth.of(exact, sample, k, workers),
         lambda: Sketcher.of(rows, rng) if sketchable else None,
     )
-    sketched = None if sketcher is None else _sketched(rows, sketcher, truth, workers)
+    sketched, truth = (
+        (None, truth) if sketcher is None else _sketched(rows, sketcher, truth, workers)
+    )
     index, order = _cut_into_cells(exact, sketched, truth, rng, workers)
     moved_to = inverse(order)
     truth = _Truth(moved_to[truth.sample], moved_to[truth.indices], truth.radii)

@@ -95,7 +95,8 @@ class CellIndex:
             lists[lo:hi] = self._scan(sketches[lo:hi], sketches[lo:hi], self.scanned, length)
 
         work = cost_of(self.measure) * self.scanned.size * self.n_probes / self.n_cells
-        workers.run(task, len(sketches), block_rows(work / 8, multiple=_LEAST_QUERIES))
+        most = int(np.clip(3 * self.n_cells, 4 * _LEAST_QUERIES, 16 * _LEAST_QUERIES))
+        workers.run(task, len(sketches), block_rows(work / 8, most, _LEAST_QUERIES))
         return lists
 
     def finish(

@@ -13,12 +13,14 @@ from unbend.neighbors.sketch import coordinates
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
+RECALL = 0.95  # the promise, over all rows
+_STANDARD_ERRORS = 3  # by which the sample's recall must clear the promise
 _CELLS_PER_ROOT = 2  # cells per square root of the rows: balances choosing and scanning them
-_LARGEST_CELL = 160  # rows, on average, so that the work for a query hardly grows with the data
+_LARGEST_CELL = 200  # rows, on average, so that the work for a query hardly grows with the data
 # The cells only route a search, so rough ones do: more of either gains under 1% of recall.
 _SAMPLE_PER_CENTRE, _ITERATIONS = 20, 3
 _ASSIGNING_PROBES = 4  # a row that misses its very nearest centre still gets a near one
-_CELL_RECALL = 0.98  # the share of true neighbours that the probed cells should hold
+_CELL_RECALL = 0.975  # the least share of true neighbours that the probed cells should hold
 _ROUTER_RECALL = 0.995  # the share of those cells that the router should reach
 _MOST_RANKED = 1024  # cells; data that needs more probes has them doubled by trial
 
@@ -62,24 +64,41 @@ def kmeans(
     return _router(centres, measure, rng, workers)
 
 
-def tuned(
-    router: Router, sample: Array, wanted: Array, workers: Workers, recall: float = _CELL_RECALL
-) -> tuple[Router, int]:
-    """Return a router, and the probes with which it finds nearly all of each row's wanted cells."""
+def shortfall(hits: Array) -> float:
+    """Return how far below the promise the recall may be, given which of a sample's were found."""
+    recalls = hits.mean(axis=1)
+    return RECALL - recalls.mean() + _STANDARD_ERRORS * recalls.std() / len(recalls) ** 0.5
+
+
+def _ranked(router: Router, sample: Array, wanted: Array, workers: Workers) -> tuple[Router, Array]:
+    """Return a router that reaches each row's wanted cells, and their places among its nearest."""
     count = min(len(router.rows), _MOST_RANKED)
-    ranked = ExactIndex(router.rows, router.measure).query(sample, count, workers)[0]
+    nearest = ExactIndex(router.rows, router.measure).query(sample, count, workers)[0]
+    matches = (nearest == cells[:, None] for cells in wanted.T)
     ranks = np.column_stack(
-        [
-            np.append(ranked == cells[:, None], np.ones((len(sample), 1), bool), 1).argmax(1)
-            for cells in wanted.T
-        ]
+        [np.where(one.any(axis=1), one.argmax(axis=1), count - 1) for one in matches]
     )
-    n_probes = min(int(np.quantile(ranks, recall, method="higher")) + 1, count)
     if isinstance(router, CellIndex):
         groups = np.searchsorted(router.starts, wanted, side="right") - 1
-        above, probes = tuned(router.router, sample, groups, workers, _ROUTER_RECALL)
-        router = replace(router, router=above, n_probes=max(probes, _ASSIGNING_PROBES))
-    return router, n_probes
+        above, places = _ranked(router.router, sample, groups, workers)
+        n_probes = max(int(np.quantile(places, _ROUTER_RECALL)) + 1, _ASSIGNING_PROBES)
+        router = replace(router, router=above, n_probes=n_probes)
+    return router, ranks
+
+
+def tuned(
+    router: Router, sample: Array, wanted: Array, kept: Array | bool, workers: Workers
+) -> tuple[Router, int]:
+    """Return a router and a number of probes that should keep the promise.
+
+    `wanted` are the cells of the sample's true neighbours, and `kept` says which of those a scan
+    of their cell will keep.
+    """
+    router, ranks = _ranked(router, sample, wanted, workers)
+    slack = 1 - _ROUTER_RECALL if isinstance(router, CellIndex) else 0
+    enough = np.unique(ranks[ranks >= np.quantile(ranks, _CELL_RECALL, method="higher")]) + 1
+    clearing = (count for count in enough if shortfall((ranks < count) & kept) + slack <= 0)
+    return router, int(next(clearing, enough[-1]))
 
 
 def widened(router: Router) -> Router:

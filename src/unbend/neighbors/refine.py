@@ -1,5 +1,6 @@
 """Improve neighbour lists with distances between single pairs of rows."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.lanes import WIDTH, depth_of, total
 from unbend.runtime.lanes_distance import add_squares, as_floats, no_squares
 from unbend.runtime.lanes_memory import load, load_some
-from unbend.runtime.threads import Workers, block_rows
+from unbend.runtime.threads import Workers, block_rows, serially
 
 _STRIDE = depth_of(4)  # independent sums, to keep the multiply-add units busy
 _MOST_LINKS = 32  # followed from a row in each direction; the work grows with their square
@@ -53,19 +54,26 @@ def rerank(queries: Array, shortlists: Array, rows: Array, k: int) -> Array:
 
 
 @kernel
-def _link(lists: Array, width: int, links: Array, counts: Array) -> None:
-    """List each row's nearest, then the rows that have it among theirs, closest rank first."""
-    for row in range(len(lists)):
+def _link(lo: int, hi: int, lists: Array, links: Array, one_way: Array) -> None:
+    """List each row's nearest, and mark those that do not list it in turn."""
+    width = one_way.shape[1]
+    for row in range(lo, hi):
         for slot in range(width):
             other = np.int32(lists[row, slot + 1])
-            links[row, slot] = other if other >= 0 else row
-        counts[row] = width
-    for slot in range(width):
-        for row in range(len(lists)):
-            other, mutual = links[row, slot], False
-            for back in range(width):
-                mutual |= links[other, back] == row
-            if not mutual and counts[other] < links.shape[1]:
+            links[row, slot], mutual = other if other >= 0 else row, other < 0
+            for back in range(1, width + 1):
+                mutual |= np.int32(lists[np.uint32(links[row, slot]), back]) == row
+            one_way[row, slot] = not mutual
+
+
+@kernel
+def _link_back(
+    lo: int, hi: int, first: int, last: int, one_way: Array, links: Array, counts: Array
+) -> None:
+    for row in range(lo, hi):
+        for slot in range(first, last):
+            other = links[row, slot]
+            if one_way[row, slot] and counts[other] < links.shape[1]:
                 links[other, counts[other]] = row
                 counts[other] += 1
 
@@ -115,8 +123,11 @@ def descend(rows: Array, lists: Array, k: int, n_links: int, workers: Workers) -
     A row reads the links of the last round and writes only its own list, so threads cannot race.
     """
     width = min(n_links, _MOST_LINKS)
-    links, counts = np.empty((len(rows), 2 * width), np.int32), np.empty(len(rows), np.int32)
-    _link(lists, width, links, counts)
+    n, one_way = len(rows), np.empty((len(rows), width), bool)
+    links, counts = np.empty((n, 2 * width), np.int32), np.full(n, width, np.int32)
+    workers.run(_link, n, block_rows(16 * width**2), lists, links, one_way)
+    for first, last in pairwise((0, width // 4, width // 2, width)):  # near ranks get the room
+        serially(_link_back, n, first, last, one_way, links, counts)
 
     def task(lo: int, hi: int) -> None:
         seen = np.full(_SEEN_SLOTS, -1, np.int64)

@@ -13,7 +13,9 @@ from unbend.runtime.threads import Workers, block_rows
 _LEVELS = 63  # either side of 0, so that a difference still fits a byte
 _UNCLIPPED = 0.9995  # the share of values that must fit those levels
 _MOST_BYTES = 100_000  # beyond this, a sum of squares could overflow 32 bits
-_LEAST_COLUMNS = 96  # narrower rows scan so fast that keeping the lists takes the time
+# Narrower rows scan so fast that keeping the lists takes the time, unless there are so many that a
+# query meets far more of them.
+_LEAST_COLUMNS, _MANY_ROWS, _LEAST_OF_MANY = 96, 200_000, 32
 _SAMPLE, _ITERATIONS = 2000, 2
 
 _KEPT_VARIANCE = 0.94  # what a projection must keep for short shortlists to do
@@ -34,7 +36,8 @@ class Sketcher:
     @classmethod
     def of(cls, rows: Array, rng: np.random.Generator) -> "Sketcher | None":
         """Return a sketcher, unless the rows are too narrow to gain from one."""
-        if not _LEAST_COLUMNS <= rows.shape[1] <= _MOST_BYTES:
+        least = _LEAST_COLUMNS if len(rows) < _MANY_ROWS else _LEAST_OF_MANY
+        if not least <= rows.shape[1] <= _MOST_BYTES:
             return None
         sample = rows[rng.choice(len(rows), min(len(rows), _SAMPLE), replace=False)]
         axes = _projection(sample, rng)

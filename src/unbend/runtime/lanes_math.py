@@ -8,6 +8,7 @@ from numba.extending import overload
 from unbend.runtime.jit import inline
 from unbend.runtime.lanes import Lanes, LanesType
 from unbend.runtime.ops import (
+    bits_as_number,
     exponent,
     floor,
     if_less,
@@ -15,6 +16,7 @@ from unbend.runtime.ops import (
     maximum,
     minimum,
     multiply_add,
+    number_as_bits,
     sqrt,
     times_power_of_two,
 )
@@ -40,6 +42,18 @@ def rough_power(x: Lanes, y: Any) -> Lanes:
     part = scaled - whole
     series = multiply_add(multiply_add(part, 0.0780245, 0.2260672), part, 0.6959083)
     return times_power_of_two(multiply_add(series, part, 1), whole)
+
+
+_OCTAVE = 2.0**23  # what a factor of 2 adds to the bits of a float32
+_BITS_OF_ONE = (127 - 0.0573) * _OCTAVE  # shifted by the mean error of a straight line for log2
+
+
+@inline
+def crude_power(x: Lanes, y: Any) -> Lanes:
+    """`x**y` in float32, to about `3 * (1 + y)` percent, rising and continuous. Held likewise."""
+    bits = multiply_add(bits_as_number(x), y, (1 - y) * _BITS_OF_ONE)
+    lowest, highest = _BITS_OF_ONE - 60 * _OCTAVE, _BITS_OF_ONE + 60 * _OCTAVE
+    return number_as_bits(minimum(maximum(bits, lowest), highest))
 
 
 @inline

@@ -122,6 +122,18 @@ def times_power_of_two(x: Lanes, whole: Lanes) -> Lanes:
     return (bits + whole.to(bits.dtype) * 2**shift).view(x.dtype)
 
 
+@on_lanes(lambda builder, x: builder.sitofp(_vector_bits(builder, x)[0], x.type))
+def bits_as_number(x: Lanes) -> Lanes:
+    """The bits of float32 values, read as integers: nearly linear in their logarithms."""
+    return _tensor_bits(x)[0].to(x.dtype)
+
+
+@on_lanes(lambda b, x: b.bitcast(b.fptosi(x, _vector_bits(b, x)[1]), x.type))
+def number_as_bits(x: Lanes) -> Lanes:
+    """The inverse of `bits_as_number`."""
+    return x.to(_tensor_bits(x)[0].dtype).view(x.dtype)
+
+
 def fold(x: Any, axis: int) -> Any:
     """Sum a tensor along an axis, which stays with length 1.
 
