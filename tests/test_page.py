@@ -157,7 +157,7 @@ def test_the_lasso_takes_what_it_encloses(reader):
     # This triangle's bounding box holds the third dot too.
     reader.lasso(places[0] + (-20, 25), places[3] + (15, 15), (places[0, 0] - 20, places[3, 1]))
     assert reader.export() == [
-        ["row", "map_x", "map_y", "kind", "reliability"],
+        ["row", "map_1", "map_2", "kind", "reliability"],
         ["0", "1", "0.5", "cat", "0.1"],
         ["3", "0", "0", "cat", "1"],
     ]
@@ -210,13 +210,13 @@ def test_the_export_is_exact_and_safe_in_a_spreadsheet(reader, frame):
         "=name": formulas + texts,
         "row": np.arange(10) - 2**60,
         "row_": np.r_[-1.5e-7, np.nan, np.arange(8)].astype("f4"),
-        "map_x": np.arange(10) > 0,
+        "map_1": np.arange(10) > 0,
         "day": (np.datetime64("1969-12-31") + np.arange(10)).astype("M8[us]"),
     }
     reader.open(np.arange(10.0), frame(columns))
     reader.lasso_round(*reader.dots()[0])
     header, *lines = reader.export()
-    assert header == ["row", "map_x", "'=name", "row__", "row_", "map_x_", "day"]
+    assert header == ["row", "map_1", "'=name", "row__", "row_", "map_1_", "day"]
     assert [line[2] for line in lines] == [f"'{text}" for text in formulas] + texts
     assert lines[0] == ["0", "0", "'=1+1", str(-(2**60)), "-1.5e-7", "False", "1969-12-31"]
     assert lines[1] == ["1", "1", "'+1", str(1 - 2**60), "", "True", "1970-01-01"]

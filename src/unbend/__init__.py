@@ -53,7 +53,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in (*__all__, "anndata"):  # which needs an extra, so `import *` leaves it out
+    if name not in (*__all__, "anndata", "dask"):  # these need extras, so `import *` omits them
         raise AttributeError(f"module 'unbend' has no attribute {name!r}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"unbend.{_HOMES[name]}"), name)

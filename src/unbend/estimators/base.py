@@ -15,9 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 import unbend
 from unbend.engines.choose import start_engine
 from unbend.engines.cpu import Engine
+from unbend.estimators.footprint import Footprint, check_size, stored_bytes
 from unbend.estimators.inputs import MOST_COMPONENTS, as_matrix, is_supplied, warn_if_few
 from unbend.estimators.preparation import Preparation, preparation_entries, preparation_from
+from unbend.estimators.seen import Seen
 from unbend.estimators.stored import parameter_entries, parameters_from
+from unbend.neighbors.distinct import row_hashes
 from unbend.neighbors.door import distinct_rows
 from unbend.neighbors.novelty import novelty, novelty_unit
 from unbend.neighbors.search import Distinct, Lists
@@ -27,6 +30,7 @@ from unbend.neighbors.supplied import supplied_lists
 from unbend.runtime.archive import Archive, write_archive
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import generator
+from unbend.runtime.memory import release_pages
 from unbend.runtime.progress import Progress
 from unbend.runtime.threads import Workers
 
@@ -58,6 +62,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
     _counts_self: ClassVar[bool] = False  # whether `n_neighbors` includes the row itself
     _dtype: ClassVar[str] = "float64"  # of the map
+    _footprint: ClassVar[Footprint]
 
     n_neighbors: int
     n_components: int
@@ -90,6 +95,13 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
 
     def _check_against(self, X: Array) -> None:
         """Refuse, before any work, parameters that do not suit each other or the data."""
+
+    @property
+    def _others_wanted(self) -> int:
+        return int(self.n_neighbors) - self._counts_self
+
+    def _bytes_per_row(self, n: int) -> int:
+        return self._footprint.per_row(min(self._others_wanted, n), int(self.n_components))
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Make the map of `X`. If that fails, the estimator stays as it was.
@@ -125,12 +137,14 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     def _fit(self, X: Any, y: Any, embed: Callable[[Job], Array]) -> Self:
         self._validate_params()
         rng, progress = generator(self.random_state), Progress(self.verbose)
-        n_others = int(self.n_neighbors) - self._counts_self
+        n_others = self._others_wanted
         with self._all_or_nothing(), start_engine(self.device, self.n_jobs) as engine:
             with progress.stage("input"):
                 X = as_matrix(X, self)
+                check_size(X.shape, stored_bytes(X, self.metric), self._bytes_per_row(X.shape[0]))
                 self._check_against(X)
                 data = distinct_rows(X, self.metric, self.metric_kwds, n_others, engine.workers)
+                release_pages(X)
                 warn_if_few(data, n_others)
             with progress.stage("neighbors"):
                 data, lists = self._neighbors(X, data, n_others, rng, engine)
@@ -150,11 +164,14 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             return data, supplied_lists(self.precomputed_knn, data, n_others, engine.workers)
         return engine.search(data, n_others, self.nn_method, rng)
 
-    def _keep(self, data: Distinct, points: Array, n_others: int, unit: float) -> None:
+    def _keep(
+        self, data: Distinct, points: Array, n_others: int, unit: float, seen: Seen | None = None
+    ) -> None:
         self._data, self._points, self._n_others, self._novelty_unit = data, points, n_others, unit
         self._n_features_out = points.shape[1]
         self._preparation: Preparation | None = None
-        self.embedding_ = points[data.places]
+        self._seen = seen
+        self.embedding_ = points[data.places] if seen is None else seen.points[seen.places]
 
     def _expect(self, preparation: Preparation | None, names: list[str] | None) -> None:
         """Take new rows in the form that they had before this preparation."""
@@ -205,16 +222,20 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         per_row = X.nnz // X.shape[0] if stays_sparse else space.n_features
         size = max(1, _BATCH_VALUES // (per_row + 16 * self._n_others))
         with start_engine(self.device, self.n_jobs) as engine:
-            starts, workers = range(0, X.shape[0], size), engine.workers
-            batches = (
-                space.rows(prepare(X[lo : lo + size], workers), workers, lo) for lo in starts
-            )
-            return np.concatenate([work(rows, engine) for rows in batches])
+            results, workers = [], engine.workers
+            for lo in range(0, X.shape[0], size):
+                rows = space.rows(prepare(X[lo : lo + size], workers), workers, lo)
+                results.append(work(rows, engine))
+                if X.shape[0] > size:
+                    release_pages(X)
+        return np.concatenate(results)
 
     def _positions(self, rows: Array, engine: Engine) -> Array:
-        data, known = self._data, self._data.find(rows, engine.workers)
-        positions = self._points[known]
-        if len(new := np.flatnonzero(known < 0)):
+        data, equals = self._data, self._data.find(rows, engine.workers)
+        positions, known = self._points[equals], equals >= 0
+        if self._seen is not None:
+            self._seen.recall(row_hashes(rows, engine.workers), positions, known)
+        if len(new := np.flatnonzero(~known)):
             queries = rows if len(new) == len(rows) else rows[new]
             indices, squared = engine.query(data, queries, self._n_others)
             placed = self._place(queries, Lists(indices, data.space.lengths(squared)), engine)
@@ -248,6 +269,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             "novelty_unit": self._novelty_unit,
             "points": self._points,
             **preparation_entries(self._preparation),
+            **({} if self._seen is None else self._seen.entries()),
         }
         write_archive(path, entries | entries_of(self._data) | self._entries())
 
@@ -261,7 +283,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         if not 1 <= points.shape[1] <= MOST_COMPONENTS:
             raise archive.damaged(f"points has {points.shape[1]} columns")
         n_others = archive.value("n_others", int, 1, len(data))
-        model._keep(data, points, n_others, archive.value("novelty_unit", float, 0))
+        seen = Seen.from_archive(archive, points) if "seen.hashes" in archive else None
+        model._keep(data, points, n_others, archive.value("novelty_unit", float, 0), seen)
         names = archive.value("feature_names", list | None)
         model._expect(preparation_from(archive, data.space.n_features), names)
         if names is not None and (
@@ -271,7 +294,9 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         if archive.value("output", str | None) is not None:
             model.set_output(transform=archive.choice("output", ("default", "pandas", "polars")))
         model.stage_seconds_ = archive.value("stage_seconds", dict)
-        model.n_connected_components_ = archive.value("n_connected_components", int, 1, len(data))
+        model.n_connected_components_ = archive.value(
+            "n_connected_components", int, 1, len(model.embedding_)
+        )
         model._restore(archive)
         return model
 

@@ -1,5 +1,6 @@
 """Laplacian eigenmaps."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from unbend.engines.cpu import Engine
 from unbend.estimators.base import Embedder, Job
+from unbend.estimators.footprint import Footprint
 from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, at_least
 from unbend.estimators.stored import graph_entries, graph_from
 from unbend.graph.export import FittedWeights, Weights
@@ -56,6 +58,7 @@ class LaplacianEigenmaps(Embedder):
     (2000, 2)
     """
 
+    _footprint = Footprint(60, 35, 380)
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **EMBEDDER_CONSTRAINTS,
         "bandwidth_neighbor": [at_least(1)],
@@ -117,6 +120,15 @@ class LaplacianEigenmaps(Embedder):
     def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
         own = sigmas_of(lists.lengths, self._bandwidth_neighbor)
         return self._map.extend(lists.indices, lists.lengths, own, self._sigmas)
+
+    def _narrow(self, kept: Array) -> None:
+        """Place new rows among these distinct rows only."""
+        whole, self._sigmas = self._map, self._sigmas[kept]
+        stretches = None if whole.stretches is None else whole.stretches[kept]
+        self._map = replace(
+            whole, functions=whole.functions[kept], stretches=stretches, pieces=whole.pieces[kept]
+        )
+        self._describe()
 
     def _entries(self) -> dict[str, Any]:
         entries = {f"eigenmap.{name}": value for name, value in vars(self._map).items()}

@@ -7,6 +7,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from unbend.engines.cpu import Engine
 from unbend.estimators.base import Job
+from unbend.estimators.footprint import Footprint
 from unbend.estimators.fuzzy import FUZZY_CONSTRAINTS, MOST_EPOCHS, FuzzyEmbedder
 from unbend.estimators.inputs import at_least
 from unbend.graph.fuzzy import Fuzzy
@@ -76,6 +77,7 @@ class ExactUMAP(FuzzyEmbedder):
     """
 
     nn_method = "exact"
+    _footprint = Footprint(62, 110, 0)
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **FUZZY_CONSTRAINTS,
         "n_epochs": [at_least(0, MOST_EPOCHS)],

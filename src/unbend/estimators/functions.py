@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils._param_validation import validate_params
 
 from unbend.engines.choose import start_engine
+from unbend.estimators.footprint import SEARCH, check_size, stored_bytes
 from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_matrix, at_least, warn_if_few
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import tile
@@ -124,6 +125,7 @@ def nearest_neighbors(
     k = min(n_neighbors, X.shape[0])
     if k < n_neighbors:
         warn(f"n_neighbors is {n_neighbors}, but X has {k} row(s); using {k}.")
+    check_size(X.shape, stored_bytes(X, metric), SEARCH.per_row(k, 0))
     with start_engine(device, n_jobs) as engine:
         data = distinct_rows(X, metric, metric_kwds, k - 1, engine.workers)
         data, lists = engine.search(data, k - 1, nn_method, generator(random_state))

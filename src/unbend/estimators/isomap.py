@@ -1,17 +1,21 @@
 """Landmark Isomap."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from unbend.engines.cpu import Engine
 from unbend.estimators.base import Embedder, Job
+from unbend.estimators.footprint import Footprint
 from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, at_least
 from unbend.graph.edges import length_graph, longest_edge
 from unbend.neighbors.search import Lists
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.start.isomap import N_LANDMARKS, Triangulation, isomap
+
+_MDS_BYTES = 48  # for each pair of landmarks
 
 
 class Isomap(Embedder):
@@ -44,6 +48,7 @@ class Isomap(Embedder):
     True
     """
 
+    _footprint = Footprint(25, 40, 40)
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **EMBEDDER_CONSTRAINTS,
         "n_landmarks": [at_least(2)],
@@ -72,6 +77,10 @@ class Isomap(Embedder):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _bytes_per_row(self, n: int) -> int:
+        landmarks = min(int(self.n_landmarks), n)
+        return super()._bytes_per_row(n) + 4 * landmarks + _MDS_BYTES * landmarks**2 // n
+
     def _check_against(self, X: Array) -> None:
         if self.n_landmarks <= self.n_components:
             raise ValueError(
@@ -92,6 +101,13 @@ class Isomap(Embedder):
         lengths = np.minimum(lists.lengths, np.float32(self._longest))
         return self._data.space.distances(
             self._triangulation.place(lists.indices, lengths, engine.workers)
+        )
+
+    def _narrow(self, kept: Array) -> None:
+        """Place new rows among these distinct rows only."""
+        whole = self._triangulation
+        self._triangulation = replace(
+            whole, components=whole.components[kept], geodesics=whole.geodesics[kept]
         )
 
     def _entries(self) -> dict[str, Any]:

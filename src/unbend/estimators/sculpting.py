@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from unbend.engines.cpu import Engine
 from unbend.estimators.base import Embedder, Job
+from unbend.estimators.footprint import Footprint
 from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, as_map, at_least
 from unbend.graph.edges import Graph, length_graph, longest_edge
 from unbend.layout.relations import mean_length, nearer_half, sides_of, without_shortcuts
@@ -86,6 +87,7 @@ class ManifoldSculpting(Embedder):
     True
     """
 
+    _footprint = Footprint(90, 28, 300)
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **EMBEDDER_CONSTRAINTS,
         "squishing_rate": [Interval(Real, 0, 1, closed="neither")],

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from unbend.estimators.base import Job
+from unbend.estimators.footprint import Footprint
 from unbend.estimators.fuzzy import FUZZY_CONSTRAINTS, MOST_EPOCHS, FuzzyEmbedder
 from unbend.estimators.habits import accepting_habits
 from unbend.estimators.inputs import as_map, at_least, is_supplied
@@ -122,6 +123,7 @@ class UMAP(FuzzyEmbedder):
     """
 
     _dtype = "float32"
+    _footprint = Footprint(46, 28, 60)
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **FUZZY_CONSTRAINTS,
         "spread": [Interval(Real, 1e-3, 1e3, closed="both")],
@@ -327,6 +329,10 @@ class UMAP(FuzzyEmbedder):
             _WARM_UP if rough else 0.0,
         )
         return graph, curve, settings
+
+    def _narrow(self, kept: Array) -> None:
+        """Place new rows among these distinct rows only."""
+        self._placer = replace(self._placer, points=self._placer.points[kept])
 
     def _entries(self) -> dict[str, Any]:
         return super()._entries() | {

@@ -16,6 +16,7 @@ import pyarrow as pa
 from unbend.io import arrays, single_cell
 from unbend.io.delimited import read_delimited
 from unbend.io.rows import Options, Rows, joined
+from unbend.runtime.memory import check_fits
 
 PIPE = "-"
 _MATRICES = {
@@ -24,6 +25,7 @@ _MATRICES = {
     ".mtx": arrays.read_mtx,
     ".h5ad": single_cell.read_h5ad,
 }
+_GROWTH = 2  # a file that is read whole takes at least this many times its size
 _GZIP, _WORKBOOKS = b"\x1f\x8b", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNREADABLE = ValueError, EOFError, OSError, LookupError, csv.Error, zipfile.BadZipFile, zlib.error
 
@@ -92,4 +94,12 @@ def read_blocks(path: str, options: Options) -> Iterator[Rows]:
 
 
 def read(path: str, options: Options) -> Rows:
+    if Path(path).is_file() and suffix_of(path) not in (
+        ".npy",
+        ".h5ad",
+    ):  # which are mapped or sliced
+        advice = (
+            "Fit a sample, and stream the rest through `unbend transform`; or convert it to .npy."
+        )
+        check_fits(_GROWTH * Path(path).stat().st_size, f"Reading {path}", advice)
     return joined(list(_parts(path, options, stream=False)))

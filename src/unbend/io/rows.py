@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from unbend.runtime.memory import release_pages
+
 Columns = dict[str, Any]  # Arrow arrays by name
 BLOCK_VALUES = 1 << 22  # in a block of a file that is streamed: some tens of megabytes
 
@@ -55,7 +57,9 @@ class Rows:
         """Cut up a matrix that may lie on disk."""
         per_row = self.matrix.nnz / max(len(self), 1) if sp.issparse(self.matrix) else None
         size = max(1, int(BLOCK_VALUES / max(per_row or self.matrix.shape[1], 1)))
-        return (self.take(slice(lo, lo + size)) for lo in range(0, len(self), size))
+        for lo in range(0, len(self), size):
+            yield self.take(slice(lo, lo + size))
+            release_pages(self.matrix)
 
 
 def of_matrix(matrix: Any, columns: Columns | None = None, **details: Any) -> Rows:

@@ -77,7 +77,9 @@ class CellIndex:
 
     def _scan(self, sketches: Array, queries: Array, targets: Array, k: int) -> Array:
         """List the `k` targets nearest each query, in the cells nearest its sketch."""
-        probes = unpack(self.router.nearest(sketches, self.n_probes), self.n_probes)[0]
+        return self.scan_cells(probes_of(sketches, self.router, self.n_probes), queries, targets, k)
+
+    def scan_cells(self, probes: Array, queries: Array, targets: Array, k: int) -> Array:
         lists = empty_lists(len(queries), k)
         groups = np.zeros(probes.size + WIDTH, np.int32)
         for first, last in (0, 1), (1, self.n_probes):  # own cell first: a tight bound early
@@ -140,11 +142,15 @@ class CellIndex:
 Router = ExactIndex | CellIndex
 
 
+def probes_of(rows: Array, router: Router, count: int) -> Array:
+    return unpack(router.nearest(rows, count), count)[0]
+
+
 def nearest_cells(rows: Array, router: Router, workers: Workers) -> Array:
     cells = np.empty(len(rows), np.int32)
 
     def task(lo: int, hi: int) -> None:
-        cells[lo:hi] = unpack(router.nearest(rows[lo:hi], 1), 1)[0][:, 0]
+        cells[lo:hi] = probes_of(rows[lo:hi], router, 1)[:, 0]
 
     work = cost_of(router.measure) * rows.shape[1] * min(len(router.rows), MOST_FLAT)
     workers.run(task, len(rows), block_rows(4 * work, most=8192))

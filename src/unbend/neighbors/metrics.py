@@ -8,7 +8,6 @@ from typing import Any
 import numba
 import numpy as np
 import scipy.sparse as sp
-from sklearn.preprocessing import StandardScaler
 
 from unbend.neighbors import measures
 from unbend.runtime.jit import Array
@@ -73,6 +72,8 @@ def _whitening(X: Any, inverse: Any) -> Array:
 
 def _standardising(X: Any, variances: Any) -> Array:
     if variances is None:
+        from sklearn.preprocessing import StandardScaler  # large, and a Dask worker never needs it
+
         n = X.shape[0]
         variances = StandardScaler(with_mean=False).fit(X).var_ * n / max(n - 1, 1)
     roots = np.sqrt(_vector(variances, X.shape[1], "V"))

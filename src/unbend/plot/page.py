@@ -16,7 +16,7 @@ from unbend.plot.points import read_points
 from unbend.runtime.archive import replacing
 from unbend.runtime.jit import Array
 
-_OWN_NAMES = ("row", "map_x", "map_y")  # the first columns of an exported selection
+_OWN_NAMES = ("row", "map_1", "map_2")  # the first columns of an exported selection
 _SCRIPTS = ("data.js", "csv.js", "legend.js", "lasso.js", "map.js")  # each uses those before it
 
 

@@ -1,0 +1,185 @@
+"""Finds every row's neighbours on a cluster. This process sees a sample of the rows, and the lists."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
+from typing import Any
+
+import dask
+import numpy as np
+from distributed import wait
+
+from unbend.dask.arrays import blocks_of
+from unbend.linalg.pca import principal_axes
+from unbend.neighbors.cells import nearest_cells
+from unbend.neighbors.exact import ExactIndex
+from unbend.neighbors.partition import by_cell, cell_count, kmeans, shortfall, tuned, widened
+from unbend.neighbors.scan import NO_ROW, unpack
+from unbend.neighbors.search import Distinct, Lists, lists_of
+from unbend.neighbors.shards import (
+    OUTLINE_AXES,
+    Piece,
+    Plan,
+    Survey,
+    Surveyor,
+    assembled,
+    renumbered,
+    shards_of_cells,
+)
+from unbend.neighbors.space import DenseSpace
+from unbend.runtime.jit import Array
+from unbend.runtime.lanes import WIDTH
+from unbend.runtime.threads import Workers
+
+_CHECKS = 768  # rows whose true neighbours are found in every block
+_SOME = 5000  # rows that give the outline's axes, and show how many guests each shard will have
+_AXES_ITERATIONS = 4
+_PATIENCE, _MOST_STALLS = 5, 12  # seconds between looks at the workers; looks before giving up
+_WAYS = 6  # in a round of the shuffle; with more, pieces get so small that they fragment memory
+
+
+@dataclass(frozen=True)
+class Found:
+    data: Distinct  # whose rows are only an outline
+    lists: Lists
+    hashes: Array  # of the distinct rows
+
+
+def _shared(value: Any) -> Any:
+    """Make one task of a value that many tasks need."""
+    return dask.delayed(lambda box: box[0])(dask.delayed([value], traverse=False))
+
+
+def _results(client: Any, tasks: list[Any]) -> Iterator[tuple[int, Any]]:
+    """Yield each task's number and result as it comes, and let the cluster forget it."""
+    pending, stalls = {future: i for i, future in enumerate(client.compute(tasks))}, 0
+    while pending:
+        try:
+            done, stalls = wait(list(pending), _PATIENCE, "FIRST_COMPLETED").done, 0
+        except TimeoutError:
+            done, stalls = set(), stalls + 1 if client.run_on_scheduler(_all_paused) else 0
+        if stalls >= _MOST_STALLS:  # Dask itself would wait for ever
+            raise MemoryError("Every worker has paused for lack of memory. Raise their limits.")
+        while done:
+            future = done.pop()
+            yield pending.pop(future), future.result()
+
+
+def _all_paused(dask_scheduler: Any) -> bool:
+    return bool(dask_scheduler.workers) and not dask_scheduler.running
+
+
+def _survey(client: Any, array: Any, surveyor: Surveyor) -> Survey:
+    shared = _shared(surveyor)
+    tasks = [dask.delayed(Surveyor.survey)(shared, block, lo) for block, lo, _ in blocks_of(array)]
+    parts = dict(_results(client, tasks))
+    *by_row, nearest = zip(*(parts[i] for i in range(len(tasks))), strict=True)
+    return Survey(*map(np.concatenate, by_row), np.hstack(nearest))  # type: ignore[call-arg]
+
+
+def _least_distinct(keys: Array, k: int) -> Array:
+    keys = np.sort(keys, axis=1)
+    keys[:, 1:][keys[:, 1:] == keys[:, :-1]] = NO_ROW
+    return np.sort(keys, axis=1)[:, :k].copy()
+
+
+@dataclass(frozen=True)
+class _Shuffle:
+    """Sends rows to their shards in rounds, so that no task holds much more than a block."""
+
+    plan: Plan
+    shared: Any
+    sample: Piece  # shows how many rows each way takes
+    blocks: float  # in the whole data
+
+    def parties(self, pieces: list[Any], shards: range, as_guests: bool) -> list[list[Any]]:
+        """Group pieces into blocks. They are taken in turn, in case the data is sorted."""
+        share = self.plan.bound_for(self.sample, shards, as_guests).mean()
+        count = min(len(pieces), int(share * self.blocks) + 1)
+        return [pieces[party::count] for party in range(count)]
+
+    def send(self, parties: list[list[Any]], shards: range, as_guests: bool) -> Iterator[list[Any]]:
+        """Yield the pieces that arrive at each shard."""
+        cuts = np.linspace(shards.start, shards.stop, min(len(shards), _WAYS) + 1).astype(int)
+        shares, deal = list(starmap(range, pairwise(cuts))), dask.delayed(Plan.deal)
+        dealt = [deal(self.shared, shares, as_guests, *party) for party in parties]
+        for way, share in enumerate(shares):
+            pieces = [hand[way] for hand in dealt]
+            if len(share) == 1:
+                yield pieces
+            else:
+                yield from self.send(self.parties(pieces, share, as_guests), share, as_guests)
+
+
+def _answers(array: Any, plan: Plan, numbers: Array, sample: Piece, block_rows: int) -> list[Any]:
+    columns, shared, shards = array.shape[1], _shared(plan), range(plan.n_shards)
+    block_rows = max(
+        1, block_rows * columns // (columns + plan.n_probes)
+    )  # they carry their probes
+    shuffle = _Shuffle(plan, shared, sample, len(numbers) / block_rows)
+    admit, answer, assemble = map(dask.delayed, (Plan.admit, Plan.answer, assembled))
+    blocks = blocks_of(array.rechunk({0: block_rows}))
+    parties = [[admit(shared, block, numbers[lo:hi])] for block, lo, hi in blocks]
+    tasks, arrivals = [], (shuffle.send(parties, shards, as_guests) for as_guests in (False, True))
+    for shard, residents, guests in zip(shards, *arrivals, strict=True):
+        home = assemble(*residents)
+        queries = [home], *shuffle.parties(guests, range(shard, shard + 1), True)
+        tasks += [answer(shared, home, *party) for party in queries]
+    return tasks
+
+
+def _merged(client: Any, tasks: list[Any], n: int, k: int) -> Array:
+    """Merge the answers as they come. Keys sort the same way whatever the order."""
+    keys = np.full((n, k), NO_ROW)
+    for _, (queries, found) in _results(client, tasks):
+        keys[queries] = np.sort(np.hstack([keys[queries], found]), axis=1)[:, :k]
+    return keys
+
+
+def search_cluster(
+    client: Any,
+    array: Any,
+    space: DenseSpace,
+    sample: Array,
+    k: int,
+    block_rows: int,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> Found:
+    """List the `k - 1` nearest others of each distinct row. `sample` holds distinct rows."""
+    router = kmeans(sample, min(len(sample), cell_count(len(array))), space.measure, rng, workers)
+    some = sample[rng.permutation(len(sample))[:_SOME]]
+    axes = principal_axes(some, OUTLINE_AXES, _AXES_ITERATIONS, rng)[0]
+    axes, checks = np.pad(axes, ((0, 0), (0, WIDTH - axes.shape[1]))), some[:_CHECKS].copy()
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Sending large graph"
+        )  # scattered data dies with a worker
+        survey = _survey(
+            client, array.rechunk({0: block_rows}), Surveyor(space, router, axes, checks, k)
+        )
+
+        hashes, firsts, places = np.unique(survey.hashes, return_index=True, return_inverse=True)
+        order, starts = by_cell(survey.cells[firsts], len(router.rows))
+        hashes, firsts, k = hashes[order], firsts[order], min(k, len(order))
+        numbers = np.full(len(places), -1, np.int32)
+        numbers[firsts] = np.arange(len(firsts))
+        places = numbers[firsts][np.argsort(order)][places].astype(np.int64)
+        data = Distinct(space, ExactIndex(survey.outline[firsts]), places)
+
+        truth, radii = unpack(_least_distinct(renumbered(survey.nearest, places), k), k)
+        router, n_probes = tuned(router, checks, survey.cells[firsts[truth]], True, workers)
+        shards = shards_of_cells(router.rows, np.diff(starts), block_rows)
+        plan = Plan(space, router, n_probes, starts, shards, k)
+        while True:
+            traffic = plan.routed(
+                starts[nearest_cells(some, plan.router, workers)].clip(max=len(data) - 1), some
+            )
+            tasks = _answers(array, plan, numbers, traffic, block_rows)
+            indices, squared = unpack(_merged(client, tasks, len(data), k), k)
+            hits = squared[truth[:, 0]] <= radii[:, -1:]
+            if k == 1 or shortfall(hits[:, 1:]) <= 0 or plan.n_probes == len(shards):
+                return Found(data, lists_of(data, indices, squared), hashes)
+            n_probes = min(2 * plan.n_probes, len(shards))
+            plan = replace(plan, router=widened(plan.router), n_probes=n_probes)
