@@ -7,10 +7,40 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import data, tools
+import psutil
+from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
-_SUITES = ["fit", "transform", "startup", "methods", "exact", "callers"]
+from benchmarks import data, tools
+from benchmarks.harness import heading, row
+from benchmarks.pages import update_pages
+
+_SUITES = [
+    "fit",
+    "transform",
+    "startup",
+    "methods",
+    "exact",
+    "callers",
+    "command",
+    "quality",
+    "scale",
+    "cluster",
+    "grid",
+]
 _SETS = [*data.NAMES, *data.OTHER_NAMES]
+
+
+def _describe_machine() -> None:
+    heading("Machine", "hardware", "software")
+    vectors = "with" if get_host_cpu_features().get("avx512f") else "without"
+    memory = psutil.virtual_memory().total / 1e9
+    versions = ", ".join(f"{package} {version(package)}" for package in tools.PACKAGES)
+    row(
+        [
+            f"{os.cpu_count()} cores of {get_host_cpu_name()}, {vectors} AVX-512; {memory:.0f} GB",
+            f"{platform.system()}, Python {platform.python_version()}, {versions}",
+        ]
+    )
 
 
 def main() -> None:
@@ -26,16 +56,18 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=_SETS, default=_SETS)
     parser.add_argument("--tools", nargs="+", choices=tools.NAMES, default=tools.NAMES)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/")
     arguments = parser.parse_args()
 
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # it would slow every tool's imports
-    versions = ", ".join(f"{package} {version(package)}" for package in tools.PACKAGES)
-    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {versions}.")
+    _describe_machine()
     setup = data.Setup(
         arguments.data, arguments.fashion, arguments.sets, arguments.tools, arguments.seeds
     )
     for suite in arguments.suites:
         importlib.import_module(f"benchmarks.{suite}").run(setup)
+        if arguments.write:
+            update_pages()
 
 
 if __name__ == "__main__":

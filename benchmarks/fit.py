@@ -12,8 +12,9 @@ from benchmarks.harness import heading, isolated, number, peak_megabytes, row, t
 
 SCORES = ["recall", "trust", "triplet", "accuracy", "silhouette", "radii"]
 _WARM_UP_ROWS = 5000  # enough for umap-learn to take the path that it takes on the whole
-_HEADLINE = "fashion-50", "fashion-mnist"  # the slower peers run on these only
+_TOOLS_RUN = {"fashion-50": 4, "fashion-mnist": 3}  # elsewhere two: the others take minutes
 _RECALL_SAMPLE = 2000
+_NOISE = 0.005  # scores differ this much between seeds
 
 
 def _measure(tool: str, data: DataSet, seeds: int) -> dict[str, Any]:
@@ -82,9 +83,7 @@ def _table(
     recalls = {}
     for name in names:
         data, results[name] = load(name), {}
-        for tool in (
-            tool_names if name in _HEADLINE else [t for t in tool_names if t in tools.NAMES[:2]]
-        ):
+        for tool in [t for t in tool_names if t in tools.NAMES[: _TOOLS_RUN.get(name, 2)]]:
             result = isolated(_measure, tool, data, seeds)
             result = results[name][tool] = result | isolated(_scores, data, result.pop("maps"))
             ours = results[name].get("unbend")
@@ -105,7 +104,14 @@ def _table(
 
 
 def _compare(title: str, results: dict[str, dict[str, Any]], recalls: dict[str, float]) -> None:
-    heading(f"{title}, against the peer", "data", "search recall", "recall ratio", *SCORES[1:])
+    heading(
+        f"{title}, against the peer",
+        "data",
+        "search recall",
+        "recall ratio",
+        *SCORES[1:],
+        "unbend loses on",
+    )
     table = []
     for name, by_tool in results.items():
         ours, peer = by_tool["unbend"], by_tool["peer"]
@@ -114,4 +120,6 @@ def _compare(title: str, results: dict[str, dict[str, Any]], recalls: dict[str, 
     means = np.ma.masked_invalid([values for _, values in table]).mean(axis=0).filled(np.nan)
     for name, (found, ratio, *gaps) in [*table, ("mean", means)]:
         signed = (None if np.isnan(gap) else f"{gap:+.4f}" for gap in gaps)
-        row([name, f"{found:.3f}", f"{ratio:.3f}", *signed])
+        pairs = zip(SCORES, [ratio - 1, *gaps], strict=True)
+        losses = ", ".join(score for score, gap in pairs if gap < -_NOISE)
+        row([name, f"{found:.3f}", f"{ratio:.3f}", *signed, losses])

@@ -36,14 +36,20 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
+TABLES: dict[str, list[list[str]]] = {}  # all that were printed, by title
+
+
 def heading(title: str, *columns: str) -> None:
     print(f"\n### {title}\n")
+    TABLES[title] = []
     row(columns)
     row("---" for _ in columns)
 
 
 def row(cells: Iterable[Any]) -> None:
-    print("|", " | ".join("" if cell is None else str(cell) for cell in cells), "|", flush=True)
+    texts = ["" if cell is None else str(cell) for cell in cells]
+    next(reversed(TABLES.values())).append(texts)
+    print("|", " | ".join(texts), "|", flush=True)
 
 
 def number(value: float | None, form: str) -> str | None:

@@ -130,7 +130,7 @@ def cells(run, tmp_path):
     rng = np.random.default_rng(0)
     kinds, depths = np.arange(240) % 3, rng.lognormal(0, 0.8, (240, 1))
     rates = rng.gamma(0.3, 1, 2500) * rng.lognormal(0, 0.7, (3, 2500))
-    rates[:, 7] = 9, 0, 0
+    rates[:, 7] = 40, 0, 0
     counts = sp.csr_matrix(rng.poisson(rates[kinds] * depths))
     (folder := tmp_path / "tenx").mkdir()
     with gzip.open(folder / "GSM1_matrix.mtx.gz", "wb") as file:
@@ -175,6 +175,8 @@ def test_counts_are_prepared_as_scanpy_prepares_them(run, cells):
     result[:, ::-1].copy().write_h5ad("reversed.h5ad")
     run("transform m.unbend reversed.h5ad -o t.npy")
     assert same_bits(np.load("t.npy"), result.obsm["X_umap"])
+    anndata.AnnData(counts.log1p(), var=result.var).write_h5ad("logs.h5ad")
+    assert "normalised" in run("transform m.unbend logs.h5ad -o t.npy", fails=True)
     result[:, 20:].copy().write_h5ad("fewer.h5ad")
     assert "20 genes" in run("transform m.unbend fewer.h5ad -o t.npy")
     assert vote(np.load("t.npy"), kinds) > 0.98
@@ -201,13 +203,15 @@ def test_an_h5ad_keeps_all_that_it_held(run):
     assert result.uns["note"] == "kept"
     assert result.obs.equals(adata.obs)
     assert same_bits(result.obsm["X_isomap"], unbend.Isomap().fit_transform(adata.obsm["X_pca"]))
-    run("plot b.h5ad --color g -o b.svg")
+    run("plot b.h5ad --color 17 -o b.svg")
 
 
 def test_scores_are_those_of_the_prepared_features(run, wine):
     run("embed wine.csv -o m.csv --save-model m.unbend")
     X = wine.drop(columns="grape")
-    expected = trustworthiness(X / X.std(), points("m.csv"), n_neighbors=15)
+    units = unbend.load("m.unbend")._preparation.units
+    np.testing.assert_allclose(units, X.std(), rtol=0.15)
+    expected = trustworthiness(X / units, points("m.csv"), n_neighbors=15)
     pd.DataFrame({"row": np.flatnonzero(X["hue"] > 1)}).to_csv("chosen.csv", index=False)
     for flags in "-o scored.csv", "--model m.unbend":
         found = json.loads(
@@ -217,6 +221,31 @@ def test_scores_are_those_of_the_prepared_features(run, wine):
         assert found["label_accuracy"]["value"] > 0.9
         assert (found["markers"][0]["name"], found["markers"][0]["auc"]) == ("hue", 1)
     assert pd.read_csv("scored.csv")["reliability"].between(0, 1).all()
+
+
+def test_annotations_and_maps_are_lined_up_by_their_ids(run):
+    table = pd.DataFrame(curved(60, 3)).add_prefix("x").assign(name=[f"n{i}" for i in range(60)])
+    table.to_csv("t.csv", index=False)
+    notes = pd.DataFrame({"group": [f"g{i}" for i in range(60)], "name": table["name"]})
+    notes[::-1].to_csv("notes.csv", index=False)
+    run("embed t.csv --annotations notes.csv -o m.csv")
+    assert pd.read_csv("m.csv")["group"].equals(notes["group"])
+    notes.replace("n3", "n4")[::-1].to_csv("notes.csv", index=False)
+    assert "does not tell" in run("embed t.csv --annotations notes.csv -o m.csv", fails=True)
+    pd.read_csv("m.csv").sort_values("map_1").to_csv("sorted.csv", index=False)
+    assert "order" in run("score t.csv sorted.csv", fails=True)
+
+
+@pytest.mark.parametrize("kind", ["falling", "outliers"])
+def test_unlike_columns_are_standardised_whatever_they_resemble(run, kind):
+    X = np.random.default_rng(0).random((100, 8)) * 10.0 ** np.arange(7, -1, -1)
+    if kind == "outliers":
+        X = X[:, -3:] / (1, 10, 1)
+        X[0, 1] = X[1, 2] = 100
+    np.savetxt("X.csv", X, delimiter=",")
+    run("embed X.csv --save-model m.unbend")
+    spreads = X[2:].std(axis=0) / unbend.load("m.unbend")._preparation.units
+    np.testing.assert_allclose(spreads, 1, atol=0.1)
 
 
 def test_text_stays_text_in_a_spreadsheet(run):

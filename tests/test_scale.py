@@ -133,10 +133,10 @@ def test_transform_streams_a_file_without_holding_it(tmp_path):
     np.save(tmp_path / "small.npy", np.tile(X, (15, 1)))
     np.save(tmp_path / "large.npy", np.tile(X, (150, 1)))
     code = """
-import sys, unbend.cli
+import os, sys, unbend.cli
+os.chdir(sys.argv[1])
 for name in "small", "large":
-    folder = sys.argv[1]
-    unbend.cli.main(["transform", "-q", f"{folder}/model.unbend", f"{folder}/{name}.npy", "-o", f"{folder}/m.npy"])
+    unbend.cli.main(f"transform -q model.unbend {name}.npy -o m.npy".split())
     print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
     small, large = map(int, run_python(code, tmp_path).split())

@@ -78,6 +78,12 @@ WAYS = {
     "group names": lambda f: ",Body,Body,,Money\n" + plain(f),
     "units": lambda f: below_header(f, ",mm,g,,EUR"),
     "totals": lambda f: plain(f) + "Total,1600.5,200000,,-12.5\n",
+    "summaries and a source": lambda f: plain(f) + "Mean,4,5,,6\nSD,1,2,,3\n,,,,\nSource: us,,,,\n",
+    "a footnote": lambda f: plain(f) + "\nSource: our survey\n",
+    "subtotals": lambda f: below_header(f, "Subtotal,1,2,,3"),
+    "settings": lambda f: "Scale,X200,,,\nGain,5,7,,\n" + plain(f),
+    "empty last cells left out": lambda f: plain(f).replace("balance", "balance,notes"),
+    "times as header": lambda f: plain(f[FEATURES].set_axis(["0 h", "2 h", "24 h"], axis=1)),
     "Excel's hint": lambda f: "sep=;\n" + plain(f, sep=";"),
     "R's write.csv": lambda f: f.set_axis(map(str, range(1, N + 1))).to_csv(quoting=2),
     "R's write.table": lambda f: f.set_axis(range(1, N + 1)).to_csv(sep="\t", index_label=False),
@@ -145,6 +151,12 @@ def test_any_float_and_text_survive(tmp_path_factory, values, text, separator):
         ("a,b,c\n1,2,3\n4,5\n6,7,9\n", "Line 3 has 2 cell"),
         ('a,b\n1,x\n5,y\n4,y\n2,"open\n3,z\n', "Line 5 has a quotation mark"),
         ("a,b\n1.5,2\n2.5,4\n3.5,1\n1.5,7\n9,14\n", "sums of the others"),
+        ("a,b\n5%,1\n7%,2.5\noops,3\n9%,1\n", "'oops' at line 4"),
+        ("a,b\n5 MW,1\n7 MW,2.5\n3 mW,3\n9 MW,1\n", "'3 mW' at line 4"),
+        ("a,b\n900,1\n700,2.5\n1.2k,3\n", "'1.2k' at line 4"),
+        ("a,b\n<0.1,<0.1\n1.5,2\n2.5,4\n3.5,1\n", "'<0.1' at line 2"),
+        ("n,a,b\n#1,1.5,2,x\n#2,2.5,3\n#3,1.5,7\n", "Line 2 has 4 cell"),
+        ("n,260,280,320\n" + "x,1.5,0.5,2.5\ny,2.5,3.5,0.5\n" * 5, "--header or --no-header"),
         ("a,b\nx,y\nz,w\n", "No column holds measurements"),
         ("a,b\n", "no rows"),
         ("", "no rows"),
@@ -168,6 +180,9 @@ def test_an_unclear_or_faulty_table_names_the_cause(tmp_path, text, message):
         ("0,1\n5,3\n9,2\n", {"header": True}, [[5, 3], [9, 2]]),
         ("a,b\n1,2\n".encode("utf-16"), {"encoding": "utf-16"}, [[1, 2]]),
         ("7,8,9\na,b\n1,2\n5,3\n", {"skip_rows": 1}, [[1, 2], [5, 3]]),
+        ("a,b\n1.5,2\n,\n\n2.5,4\n,\n", {}, [[1.5, 2], [np.nan, np.nan], [2.5, 4]]),
+        ("a;b\n45,-;50%\n2,5;0\n $- ;7,5%\n", {}, [[45, 0.5], [2.5, 0], [0, 0.075]]),
+        ("n,2021,2019\nx,1.5,2.5\n", {"expected": {"2019", "2021"}}, [[1.5, 2.5]]),
         ("n,a,b\nx,NA,\ny,2,3\nz,1,9\n", {}, [[np.nan, np.nan], [2, 3], [1, 9]]),
     ],
 )
@@ -179,9 +194,10 @@ def test_only_measurements_are_features(tmp_path, frame):
     rng = np.random.default_rng(1)
     others = {
         "customer_id": rng.integers(10**6, size=N),
+        "SUBJID": rng.permutation(10**5)[:N],
         "post": [f"{code:05}" for code in rng.integers(20_000, size=N)],
         "built": rng.integers(1990, 2020, N),
-        "logged": rng.integers(1.6e9, 1.7e9, N),
+        "logged_at": rng.integers(1.6e9, 1.7e9, N),
         "visit": np.arange(N) % 20,
         "label": rng.integers(3, size=N),
         "won": rng.integers(2, size=N),
@@ -207,6 +223,11 @@ def test_a_workbook_is_found_among_notes_and_keeps_its_stored_numbers(tmp_path, 
     for row in [["Survey"], [], list(frame), *typed.to_numpy().tolist()]:
         sheet.append([None, *row])
     book.save(path := tmp_path / "book.xlsx")
+    np.testing.assert_array_equal(features(path).matrix, frame[FEATURES])
+
+    sheet["C5"] = "1,375"
+    sheet["C6"] = "1,6250"
+    book.save(path)
     np.testing.assert_array_equal(features(path).matrix, frame[FEATURES])
 
     sheet["D9"] = "heavy"

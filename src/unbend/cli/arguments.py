@@ -105,7 +105,7 @@ def _features(command: Any) -> None:
 
 
 def _annotations(command: Any) -> None:
-    summary = "a table of more columns, joined by its first column or else by position"
+    summary = "a table of more columns, joined by a shared column or else by position"
     command.add_argument("--annotations", metavar="FILE", help=summary)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import unbend
 from unbend.cli.arguments import METHODS, PARAMETERS, flag
-from unbend.cli.files import check_outputs, column_named, speaker
+from unbend.cli.files import check_outputs, column_named, source_of, speaker
 from unbend.cli.plot import PICTURES, draw
 from unbend.cli.prepare import gap_column, load_input, report_gaps, spread_out
 from unbend.io.read import PIPE
@@ -48,16 +48,14 @@ def run(arguments: argparse.Namespace) -> None:
     used = data.used(gaps)
     if not (placed := len(gaps[used])):
         raise ValueError("Every row has missing values, so there is nothing to map.")
-    report_gaps(np.count_nonzero(gaps[used]), len(rows) - placed, say)
+    report_gaps(int(np.count_nonzero(gaps[used])), len(rows) - placed, say)
 
     X, began = data.features(used, model.n_jobs), time.perf_counter()
     points = spread_out(model.fit(X).embedding_, used, len(rows))
-    say(
-        f"Made the map of {placed:,} rows with {arguments.method} in {time.perf_counter() - began:.2f} s."
-    )
+    say(f"Mapped {placed:,} rows with {arguments.method} in {time.perf_counter() - began:.2f} s.")
     mapped = Mapped(rows, points, gap_column(gaps) if gaps.any() else {})
     if arguments.output:
-        write(arguments.output, [mapped], arguments.input, MAP_KEYS[type(model).__name__])
+        write(arguments.output, [mapped], source_of(arguments), MAP_KEYS[type(model).__name__])
     if arguments.save_model:
         model._expect(data.preparation, rows.names)
         model.set_params(verbose=False).save(arguments.save_model)

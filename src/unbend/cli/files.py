@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+import scipy.sparse as sp
 
 from unbend.io.features import Choice, find_column, select
 from unbend.io.numbers import NumberReader
 from unbend.io.read import PIPE, naming, read, suffix_of
 from unbend.io.roles import check_numbers
-from unbend.io.rows import Columns, Options, Rows, listed
+from unbend.io.rows import Options, Rows, listed, silence
 from unbend.io.single_cell import stored_maps
 from unbend.io.write import AXIS, FORMATS
 from unbend.runtime.archive import check_writable
@@ -26,10 +26,6 @@ from unbend.runtime.jit import Array
 Say = Callable[[str], None]
 Output = tuple[str | None, tuple[str, ...]]  # a path, and the endings that it may have
 _MOST_AXES = 3  # of a table that does not name its coordinates
-
-
-def silence(message: str) -> None:
-    pass
 
 
 def speaker(arguments: argparse.Namespace) -> Say:
@@ -47,7 +43,14 @@ def speaker(arguments: argparse.Namespace) -> Say:
 
 def options_of(arguments: argparse.Namespace, say: Say) -> Options:
     names = "separator", "decimal", "encoding", "header", "skip_rows", "part"
-    return Options(**{name: getattr(arguments, name) for name in names}, say=say)
+    given = {name: getattr(arguments, name) for name in names}
+    only, counts = (getattr(arguments, name, None) for name in ("columns", "counts"))
+    return Options(**given, vectors=not only, counts=bool(counts), say=say)
+
+
+def source_of(arguments: argparse.Namespace) -> str:
+    """Return the file whose rows are those of the map, if one is."""
+    return "" if arguments.transpose else arguments.input
 
 
 def _is_within(output: Path, source: Path) -> bool:
@@ -79,38 +82,14 @@ def check_outputs(outputs: Iterable[Output], inputs: Iterable[str | None]) -> No
         taken[path] = "another output"
 
 
-def annotations(path: str | None, rows: Rows, say: Say) -> Columns:
-    """Return the columns of a second table, lined up with the rows."""
-    if path is None:
-        return {}
-    extra = read(path, Options(say=silence))
-    if extra.matrix is not None and not extra.columns:  # an array of labels
-        extra = replace(extra, columns={Path(path).stem: pa.array(np.asarray(extra.matrix)[:, 0])})
-    (key_name, keys), *others = extra.columns.items()
-    keys = keys.cast(pa.large_string())
-    if others and len(pc.unique(keys)) == len(keys):
-        texts = {n: c for n, c in rows.columns.items() if not pa.types.is_nested(c.type)}
-        names = [name for name in texts if name == key_name] or list(texts)[:1]
-        for name in names:
-            places = pc.index_in(texts[name].cast(pa.large_string()), keys)
-            if found := len(places) - places.null_count:
-                say(f"Joined {path} by {name}: {found:,} of {len(rows):,} rows match.")
-                return {name: column.take(places) for name, column in others}
-    if len(extra) != len(rows):
-        raise ValueError(
-            f"{path}: Its first column matches no column of the input, and it has {len(extra):,} "
-            f"rows, not {len(rows):,}."
-        )
-    say(f"Joined {path} by position.")
-    return extra.columns
-
-
 def read_map(path: str, options: Options) -> tuple[Array, Rows, bool]:
     """Return a map's coordinates, its other columns, and whether unbend named the coordinates."""
     if suffix_of(path) == ".h5ad" and options.part is None:
         with naming(path):
             options = replace(options, part=stored_maps(Path(path))[0])
     rows = read(path, options)
+    if sp.issparse(rows.matrix):
+        raise ValueError(f"{path}: It holds a sparse matrix, not a map.")
     if rows.matrix is not None:
         return np.asarray(rows.matrix, float), replace(rows, matrix=None), False
     with naming(path):
@@ -137,7 +116,12 @@ def column_named(name: str, *places: Rows) -> tuple[str, Any]:
     """Find a column by its name, among the columns or else the features."""
     columns = {key: value for rows in places for key, value in rows.columns.items()}
     features = [key for rows in places if rows.matrix is not None for key in rows.names or ()]
-    found = find_column(name, [*columns, *(key for key in features if key not in columns)])
+    try:
+        found = find_column(name, [*columns, *(key for key in features if key not in columns)])
+    except ValueError:
+        if (genes := next((rows.genes for rows in places if rows.genes), None)) is None:
+            raise
+        return column_named(name, replace(genes(), columns=columns))
     if found in columns:
         return found, columns[found]
     rows = next(rows for rows in places if found in (rows.names or ()))

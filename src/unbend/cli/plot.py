@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 import unbend
-from unbend.cli.files import annotations, check_outputs, column_named, options_of, read_map, speaker
+from unbend.cli.files import check_outputs, column_named, options_of, read_map, speaker
+from unbend.io.joining import annotations
 from unbend.io.numbers import NumberReader, as_numpy, filled, is_text
 from unbend.io.rows import Columns, Rows
 from unbend.runtime.jit import Array
@@ -57,6 +58,12 @@ def run(arguments: argparse.Namespace) -> None:
     say = speaker(arguments)
     points, rows, _ = read_map(arguments.map, options_of(arguments, say))
     rows = replace(rows, columns=annotations(arguments.annotations, rows, say) | rows.columns)
-    color = column_named(arguments.color, rows)[0] if arguments.color else None
-    draw(arguments.output, points, rows.columns, color, arguments.title)
+    coloured = dict([column_named(arguments.color, rows)] if arguments.color else [])
+    draw(
+        arguments.output,
+        points,
+        coloured | rows.columns,
+        next(iter(coloured), None),
+        arguments.title,
+    )
     say(f"Wrote {arguments.output}.")

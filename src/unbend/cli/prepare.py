@@ -1,14 +1,16 @@
 """Learns how to prepare a file's features, and says what it does."""
 
 import argparse
+import re
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.preprocessing import StandardScaler
 
-from unbend.cli.files import Say, annotations, options_of
+from unbend.cli.files import Say, options_of
 from unbend.estimators.preparation import (
     COUNTS_PER_CELL,
     LARGEST_SCORE,
@@ -18,6 +20,7 @@ from unbend.estimators.preparation import (
     check_counts,
 )
 from unbend.io.features import Choice, select, transposed
+from unbend.io.joining import annotations
 from unbend.io.read import naming, read
 from unbend.io.rows import Rows
 from unbend.neighbors.metrics import ALIASES
@@ -28,8 +31,9 @@ from unbend.runtime.threads import start_workers
 _SAMPLE = 20_000  # rows that give medians and pick genes
 _UNIT_METRICS = "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski"
 _LIKE_RANGES = 2.5  # columns are alike if the widest is within this factor of the lower quartile
-# Principal components fall in variance, which so many columns would not do by chance.
-_LEAST_COMPONENTS, _FALLING, _FIRST_SHARE = 8, 1.15, 0.7
+# Principal components fall in deviation, which so many columns would not do by chance, and gently.
+_LEAST_COMPONENTS, _FALLING, _STEEPEST = 8, 1.15, 50
+_TRIMMED, _LEAST_TRIMMED = 0.01, 10  # the share at each end that may be outliers; from so many rows
 _LEAST_CELLS_PER_GENE, _VARIABLE_GENES, _COMPONENTS = 3, 2000, 50  # as in scanpy's tutorial
 _GAPS = "missing_values"
 
@@ -78,50 +82,49 @@ def _sample(matrix: Any) -> Any:
     return matrix[chosen]
 
 
-def _shared_unit(ranges: Array, deviations: Array) -> str | None:
+def _shared_unit(names: list[str], ranges: Array, deviations: Array) -> str | None:
     """Return the sign, if there is one, that the columns are already comparable."""
-    ranges, variances = ranges[ranges > 0], (deviations / (deviations.max() or 1)) ** 2
+    ranges = ranges[ranges > 0]
     if not len(ranges) or ranges.max() <= _LIKE_RANGES * np.quantile(ranges, 0.25, method="lower"):
         return "their ranges are alike"
     falling = (
-        len(variances) >= _LEAST_COMPONENTS and (variances[1:] <= _FALLING * variances[:-1]).all()
+        len(deviations) >= _LEAST_COMPONENTS
+        and (deviations[1:] <= _FALLING * deviations[:-1]).all()
     )
-    if falling and variances[0] < _FIRST_SHARE * variances.sum():
+    named = all(re.fullmatch(r"(?i)(x_)?pca?[ _.]?\d+", name) for name in names)
+    if named or (falling and deviations[0] <= _STEEPEST * deviations[-1]):
         return "they look like principal components"
     return None
 
 
-def _filling(
-    matrix: Any, is_table: bool, arguments: argparse.Namespace, say: Say
-) -> Filling | None:
+def _statistics(sample: Any) -> tuple[Array, Array, Array]:
+    """Return each column's median, range and deviation, with its extremes pulled in."""
+    if sp.issparse(sample):
+        deviations = np.sqrt(StandardScaler(with_mean=False).fit(sample).var_)
+        return np.zeros_like(deviations), deviations, deviations
+    ordered = np.sort(sample.T, axis=1).astype(float) / 2  # NaN goes last; halves cannot overflow
+    last, columns = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0), np.arange(len(ordered))
+    trim = np.where(last < _LEAST_TRIMMED, 0, np.ceil(_TRIMMED * last).astype(int))
+    trim[ordered[columns, trim] == ordered[columns, last - trim]] = 0  # a rare value is the signal
+    low, middle, high = (
+        np.nan_to_num(ordered[columns, at])[:, None] for at in (trim, last // 2, last - trim)
+    )
+    shares = np.nan_to_num((ordered.clip(low, high) - middle) / np.where(high > low, high - low, 1))
+    return 2 * middle[:, 0], (high - low)[:, 0], 2 * shares.std(axis=1) * (high - low)[:, 0]
+
+
+def _filling(rows: Rows, is_table: bool, arguments: argparse.Namespace, say: Say) -> Filling | None:
     if not (is_table or arguments.scale or arguments.missing == "skip"):
         return None
-    sample, metric = _sample(matrix), arguments.metric or "euclidean"
-    if sp.issparse(sample):
-        sample = sample.astype(float)
-        deviations = np.sqrt((sample.power(2).mean(axis=0) - sample.mean(axis=0) ** 2).clip(0))
-        fills, ranges = np.zeros_like(deviations), deviations
-    else:
-        ordered = np.sort(sample.T, axis=1).astype(float)  # NaN goes last
-        last, columns = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0), np.arange(len(ordered))
-        low, fills, high = (np.nan_to_num(ordered[columns, at]) for at in (0, last // 2, last))
-        ranges = high / 2 - low / 2  # halved, so that it cannot overflow
-        shares = np.nan_to_num(
-            (ordered / 2 - fills[:, None] / 2) / np.where(ranges, ranges, 1)[:, None]
-        )
-        deviations = 2 * shares.std(axis=1) * ranges
-    scales = arguments.scale
+    fills, ranges, deviations = _statistics(_sample(rows.matrix))
+    scales, metric = arguments.scale, arguments.metric or "euclidean"
     if scales is None and is_table and ALIASES.get(metric, metric) in _UNIT_METRICS:
-        scales = not (sign := _shared_unit(ranges, deviations))
+        scales = not (sign := _shared_unit(rows.names or [], ranges, deviations))
         if sign:
             say(f"Kept the columns' own scales, since {sign}. --scale standardises them.")
     if scales:
         say("Standardised the columns, so that no unit decides the map. --no-scale keeps them.")
-    units = (
-        np.where(deviations > np.finfo(float).tiny, deviations, 1)
-        if scales
-        else np.ones_like(fills)
-    )
+    units = np.where(bool(scales) & (deviations > np.finfo(float).tiny), deviations, 1)
     return Filling(fills, units, arguments.missing == "skip")
 
 
@@ -133,6 +136,7 @@ def _counts(matrix: Any, say: Say) -> Counts:
 
         cells = sc.AnnData(sp.csr_matrix(_sample(matrix).astype(np.float32)))
         check_counts(cells.X)
+        whole = not (cells.X.data % 1).any()
         sc.pp.normalize_total(cells, target_sum=COUNTS_PER_CELL)
         sc.pp.filter_genes(cells, min_cells=_LEAST_CELLS_PER_GENE)
         if min(cells.shape) < _LEAST_CELLS_PER_GENE:
@@ -153,7 +157,7 @@ def _counts(matrix: Any, say: Say) -> Counts:
         f"variable genes scaled, {axes.shape[1]} principal components. --no-counts maps them raw."
     )
     genes, centre = cells.var_names.to_numpy().astype(np.int64), cells.X.mean(axis=0, dtype=float)
-    return Counts(matrix.shape[1], genes, means, deviations, centre, axes)
+    return Counts(matrix.shape[1], genes, means, deviations, centre, axes, whole)
 
 
 def load_input(
@@ -179,13 +183,11 @@ def load_input(
     with naming(arguments.input):
         if rows.is_counts if arguments.counts is None else arguments.counts:
             return Prepared(rows, _counts(rows.matrix, say))
-        return Prepared(rows, _filling(rows.matrix, is_table, arguments, say))
+        return Prepared(rows, _filling(rows, is_table, arguments, say))
 
 
 def report_gaps(filled: int, unplaced: int, say: Say) -> None:
     if filled:
-        say(
-            f"Filled the gaps of {filled:,} row(s) with column medians; {_GAPS} counts them. --missing skip does not."
-        )
+        say(f"Filled gaps in {filled:,} row(s) with column medians. See {_GAPS}, and --missing.")
     if unplaced:
         say(f"Kept {unplaced:,} row(s) in the output without a place, for lack of values.")

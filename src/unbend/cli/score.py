@@ -10,21 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from unbend import quality
-from unbend.cli.files import (
-    Say,
-    annotations,
-    check_outputs,
-    column_named,
-    read_map,
-    silence,
-    speaker,
-)
+from unbend.cli.files import Say, check_outputs, column_named, read_map, source_of, speaker
 from unbend.cli.prepare import Prepared, load_input, spread_out
 from unbend.cli.transform import blocks_for
 from unbend.estimators.load import load
+from unbend.io.joining import annotations, disagreeing
 from unbend.io.numbers import as_numpy, filled
 from unbend.io.read import PIPE, naming, read
-from unbend.io.rows import Options, Rows, joined, listed, unnamed
+from unbend.io.rows import Options, Rows, joined, listed, silence, unnamed
 from unbend.io.single_cell import MAP_KEYS
 from unbend.io.write import FORMATS, Mapped, write
 from unbend.runtime.jit import Array
@@ -54,6 +47,7 @@ def _group(request: str, *places: Rows) -> Array:
 
 
 def _markers(data: Prepared, used: Any, group: Array) -> list[Any]:
+    data = Prepared(data.rows.genes(), None) if data.rows.genes else data
     matrix, preparation = data.rows.matrix[used], data.preparation
     names = data.rows.names or [unnamed(i) for i in range(matrix.shape[1])]
     comparable = matrix if preparation is None else preparation.comparable(matrix)
@@ -61,11 +55,13 @@ def _markers(data: Prepared, used: Any, group: Array) -> list[Any]:
 
 
 def _input(
-    arguments: argparse.Namespace, carried: list[str], say: Say
+    arguments: argparse.Namespace, carried: list[str] | None, say: Say
 ) -> tuple[Prepared, dict[str, Any]]:
     """Return the input as it was mapped, and the metric."""
     if arguments.model is None:
-        data = load_input(arguments, arguments.labels, carried, say)
+        data = load_input(
+            arguments, None if carried is not None else arguments.labels, carried or [], say
+        )
         return data, {"metric": arguments.metric or "euclidean"}
     model = load(arguments.model)
     rows = joined([block.rows for block in blocks_for(model, arguments, say)])
@@ -90,9 +86,11 @@ def run(arguments: argparse.Namespace) -> None:
     say = speaker(arguments)
     points, beside, ours = read_map(arguments.map, Options(say=silence))
     # What `embed` carried to its output was not among the features.
-    data, metric = _input(arguments, list(beside.columns) if ours else [], say)
+    data, metric = _input(arguments, list(beside.columns) if ours else None, say)
     if len(points) != len(data.rows):
         raise ValueError(f"The input has {len(data.rows):,} rows, but the map has {len(points):,}.")
+    for name in disagreeing(data.rows, beside):
+        raise ValueError(f"The map's rows are not in the input's order: {name!r} differs.")
     placed = ~np.isnan(points).any(axis=1)
     used = slice(None) if placed.all() else np.flatnonzero(placed)
     labels = _as_text(arguments.labels, beside, data.rows)[used] if arguments.labels else None
@@ -106,7 +104,9 @@ def run(arguments: argparse.Namespace) -> None:
         extras = {"reliability": spread_out(report.reliability, used, len(points))}
         columns = {n: c for n, c in (data.rows.columns | beside.columns).items() if n not in extras}
         rows = replace(data.rows, columns=columns)
-        write(arguments.output, [Mapped(rows, points, extras)], arguments.input, MAP_KEYS["UMAP"])
+        write(
+            arguments.output, [Mapped(rows, points, extras)], source_of(arguments), MAP_KEYS["UMAP"]
+        )
         say(f"Wrote {arguments.output}, with each row's reliability.")
     if arguments.json:
         found = {"markers": [marker._asdict() for marker in markers]} if markers else {}

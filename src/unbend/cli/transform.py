@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from unbend.cli.files import Say, check_outputs, options_of, silence, speaker
+from unbend.cli.files import Say, check_outputs, options_of, source_of, speaker
 from unbend.cli.prepare import Prepared, gap_column, report_gaps, spread_out
 from unbend.estimators.load import load
 from unbend.estimators.preparation import Counts, Filling
 from unbend.io.features import Choice, Matcher, select, transposed
 from unbend.io.read import naming, read, read_blocks
+from unbend.io.rows import silence
 from unbend.io.single_cell import MAP_KEYS
 from unbend.io.write import FORMATS, Mapped, write
 
@@ -25,6 +26,8 @@ def blocks_for(model: Any, arguments: argparse.Namespace, say: Say) -> Iterator[
     options, preparation = options_of(arguments, say), model._preparation
     names = vars(model).pop("feature_names_in_", None)  # so that it takes plain arrays hereafter
     genes = preparation.genes if isinstance(preparation, Counts) else None
+    expected = frozenset(() if names is None else names)
+    options = replace(options, expected=expected, counts=genes is not None, vectors=not expected)
     match = Matcher(None if names is None else list(names), model.n_features_in_, genes, options)
     blocks = read_blocks(arguments.input, options)
     if arguments.transpose:
@@ -58,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
                 data.rows, place(data, model.transform, used, model.embedding_[:0]), extras
             )
             tally.update(
-                rows=len(gaps), placed=len(gaps[used]), filled=np.count_nonzero(gaps[used])
+                rows=len(gaps), placed=len(gaps[used]), filled=int(np.count_nonzero(gaps[used]))
             )
             bar.update(len(gaps))
 
@@ -68,6 +71,6 @@ def run(arguments: argparse.Namespace) -> None:
         leave=False,
         disable=arguments.quiet or not sys.stderr.isatty(),
     ) as bar:
-        write(arguments.output, mapped(bar), arguments.input, MAP_KEYS[type(model).__name__])
+        write(arguments.output, mapped(bar), source_of(arguments), MAP_KEYS[type(model).__name__])
     report_gaps(tally["filled"], tally["rows"] - tally["placed"], say)
     say(f"Placed {tally['placed']:,} row(s) in {arguments.output}.")

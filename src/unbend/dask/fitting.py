@@ -106,8 +106,8 @@ def fit(estimator: Any, array: Any, y: Any = None, *, sample: int | None = None)
     """Fit an estimator to data that no one process can hold.
 
     The workers of the current `distributed.Client` find the neighbours. The graph and the layout
-    then run in this process, which needs only the edges and a sixteenth of the rows. The result does
-    not depend on the chunks, on the workers, or on one of them dying.
+    then run in this process, which needs only the edges and a sixteenth of the rows. The result
+    does not depend on the chunks, on the workers, or on one of them dying.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Finds every row's neighbours on a cluster. This process sees a sample of the rows, and the lists."""
+"""Finds every row's neighbours on a cluster. This process sees only a sample, and the lists."""
 
 import warnings
 from collections.abc import Iterator

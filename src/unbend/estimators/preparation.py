@@ -61,6 +61,7 @@ class Counts:
     deviations: Array
     centre: Array  # of the scores once they are clipped
     axes: Array
+    whole: bool  # whether the counts were whole numbers, so that fractions must be something else
 
     def __call__(self, X: Any, workers: Workers) -> Array:
         count = self.axes.shape[1]
@@ -82,6 +83,8 @@ class Counts:
         """Return the logarithms of each cell's counts, brought to the same total."""
         cells = sp.csr_array(X.astype(float))
         check_counts(cells)
+        if self.whole and (cells.data % 1).any():
+            raise ValueError("The model takes raw counts, but this data has been normalised.")
         cells.eliminate_zeros()
         totals = np.repeat(cells @ np.ones(self.n_features), np.diff(cells.indptr))
         cells.data = np.log1p(COUNTS_PER_CELL * cells.data / totals)
@@ -123,4 +126,5 @@ def preparation_from(archive: Archive, columns: int) -> Preparation | None:
         array("prepare.deviations", np.float64, genes.shape, tiny),
         array("prepare.centre", np.float64, genes.shape, -LARGEST_SCORE, LARGEST_SCORE),
         array("prepare.axes", np.float32, (len(genes), columns), -2, 2),
+        archive.value("prepare.whole", bool),
     )

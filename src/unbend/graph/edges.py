@@ -26,7 +26,7 @@ def weighted_sums(indices: Array, weights: Array, values: Array) -> Array:
 
 
 @inline
-def _root(parents: Array, row: int) -> int:
+def _root(parents: Array, row: Any) -> int:
     while parents[row] != row:
         parents[row] = parents[parents[row]]
         row = parents[row]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from unbend.io.heading import HEAD_ROWS, Record, data_rows, find_heading, usual_width
+from unbend.io.heading import HEAD_ROWS, Heading, Record, data_rows, find_heading, usual_width
 from unbend.io.numbers import is_word, looks_numeric
 from unbend.io.rows import Options, Rows
 
@@ -74,6 +74,8 @@ def _separator(lines: list[str]) -> str:
 
 def _regular(text: str, count: int, separator: str, names: list[str]) -> list[Any] | None:
     """Split a block with Arrow, which is many times faster, if each line is one full record."""
+    if text.startswith("\n") or "\n\n" in text:  # Arrow would take it for a row of empty cells
+        return None
     if f'{separator} "' in text or ('"' in text and text.count('"') % 2):
         return None
     try:
@@ -88,34 +90,43 @@ def _regular(text: str, count: int, separator: str, names: list[str]) -> list[An
     return [column.combine_chunks() for column in table] if len(table) == count else None
 
 
-def _irregular(reader: Any, count: int, first_line: int, width: int) -> tuple[list[Any], list[int]]:
+def _irregular(reader: Any, count: int, first_line: int, heading: Heading) -> tuple[list[Any], Any]:
     """Read records until `count` lines are used. Return their columns and their lines."""
-    records, numbers = [], []
+    records, numbers, width = [], [], len(heading.names)
     while reader.line_num < count:
         line = first_line + reader.line_num
         try:
             record = next(reader)
         except csv.Error as error:
             raise ValueError(f"Line {line} has a quotation mark out of place: {error}.") from error
-        if len(record) == width or (len(record) > width and not "".join(record[width:]).strip()):
-            records.append(record[:width])
+        first = record[0].strip() if record else ""
+        if not record:
+            continue
+        if len(record) != width and (
+            first.startswith(("# ", "```")) or (len(record) == 1 and first[:1] == "#")
+        ):
+            continue
+        is_note = len(record) == 1 and is_word(first)
+        if (len(record) >= heading.least_width or is_note) and not "".join(record[width:]).strip():
+            records.append((record + [""] * width)[:width] if len(record) != width else record)
             numbers.append(line)
-        elif (text := "".join(record).strip()) and not text.startswith(("#", "```")):
+        elif "".join(record).strip():
             raise ValueError(
                 f"Line {line} has {len(record)} cell(s), but the other rows have {width}. "
                 f"It begins with {record[0][:40]!r}. Mend or remove it, or give --separator."
             )
     cells = zip(*records, strict=True) if records else [()] * width
-    return [pa.array(column, pa.large_string()) for column in cells], numbers
+    return [pa.array(column, pa.large_string()) for column in cells], np.array(numbers, int)
 
 
-def _blocks(text: str, file: TextIO, line: int, separator: str, names: list[str]) -> Iterator[Rows]:
+def _blocks(text: str, file: TextIO, line: int, separator: str, heading: Heading) -> Iterator[Rows]:
+    names = heading.names
     while text := text + file.read(_BLOCK_CHARACTERS) + file.readline():
         count = text.count("\n") + (not text.endswith("\n"))
         numbers: Any = np.arange(line, line + count)
         if separator == " " or (columns := _regular(text, count, separator, names)) is None:
             reader = _reader(chain(io.StringIO(text), file), separator)
-            columns, numbers = _irregular(reader, count, line, len(names))
+            columns, numbers = _irregular(reader, count, line, heading)
             count = reader.line_num
         decimal = None if separator == ";" else "."
         yield Rows(
@@ -138,5 +149,5 @@ def read_delimited(file: TextIO, options: Options) -> Iterator[Rows]:
     records, ends = zip(*((record, reader.line_num) for record in reader), strict=True)
     heading = find_heading(_trimmed(records), options)
     used = ends[heading.body - 1] if heading.body else 0
-    blocks = _blocks("".join(lines[used:]), file, used + 1, separator, heading.names)
+    blocks = _blocks("".join(lines[used:]), file, used + 1, separator, heading)
     return data_rows(blocks, heading, options)

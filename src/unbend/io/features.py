@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from unbend.io.numbers import NumberReader, is_text
 from unbend.io.roles import check_numbers, reason_to_carry
-from unbend.io.rows import Options, Rows, listed, of_matrix, unique_names, unnamed
+from unbend.io.rows import Options, Rows, listed, of_matrix, silence, unique_names, unnamed
 from unbend.runtime.jit import Array
 
 _LEAST_SUMMED = 5  # rows; with fewer, the last could be their sum by chance
@@ -42,9 +42,8 @@ def _alike(name: str, names: Collection[str]) -> list[str]:
 def find_column(name: str, names: Collection[str]) -> str:
     """Match a name exactly, or else apart from case, spaces and underscores."""
     if len(found := _alike(name, names)) != 1:
-        raise ValueError(
-            f"There is no column {name!r}. The columns are: {listed(found or names, 30) or 'not named'}."
-        )
+        offered = listed(found or names, 30) or "not named"
+        raise ValueError(f"There is no column {name!r}. The columns are: {offered}.")
     return found[0]
 
 
@@ -196,7 +195,7 @@ class Matcher:
                 raise ValueError(f"The model needs columns that the file lacks: {listed(absent)}.")
         if rows.matrix is None and len(offered) != self._count:
             offered = dict.fromkeys(
-                select(rows, Choice(), replace(self._options, say=lambda _: None)).names or ()
+                select(rows, Choice(), replace(self._options, say=silence)).names or ()
             )
         if (count := len(offered) if rows.matrix is None else rows.matrix.shape[1]) != self._count:
             raise ValueError(

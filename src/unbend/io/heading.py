@@ -10,12 +10,24 @@ import numpy as np
 import pyarrow.compute as pc
 
 from unbend.io.numbers import as_numpy, is_text, is_word, looks_numeric
-from unbend.io.rows import Options, Rows, unique_names
+from unbend.io.rows import Options, Rows, listed, unique_names
+from unbend.runtime.jit import Array
 
 HEAD_ROWS = 200  # that show a table's shape; titles and notes above it must be under half of them
 YEARS = 1900, 2100
 _SURELY_A_SERIES = 5  # evenly rising numbers that are no accident; twice as many if not evenly
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_LONGEST_PREAMBLE = 30  # lines of settings above a header
+_FAR_ROWS = 8  # with so many below it, a first row far outside their range is suspect
+_SUMMARY = re.compile(
+    r"((grand|sub)[ -]?)?totals?\b.*|.* total|summe|gesamt"
+    r"|(sum|mean|average|avg|median|sd|sem|std\.? ?(dev)?|stdev|min|max|count):?",
+    re.IGNORECASE,
+)
+_SUBTOTAL = r"(?i)^\s*sub[ -]?total"
+_NOTE = re.compile(
+    r"(sources?|notes?|data|generated|exported)\b.*|[*\u2020\u00a9].*|(\S+\s+){4,}\S+",
+    re.IGNORECASE | re.DOTALL,
+)
 Record = list[str]
 
 
@@ -24,6 +36,8 @@ class Heading:
     names: list[str]
     body: int  # the first record of the data
     has_header: bool
+    least_width: int  # a row may leave out the cells after the last number
+    all_numbers: bool  # then a row of empty cells is a row of missing values, as pandas writes it
 
 
 def usual_width(records: Iterable[Record]) -> int:
@@ -53,10 +67,31 @@ def _is_even(values: list[float]) -> bool:
     return bool(values) and bool(np.allclose(np.diff(values), values[1] - values[0]))
 
 
+def _has_units(record: Record, numeric: list[int]) -> bool:
+    return 2 * sum(not record[i][-1:].isdigit() for i in numeric) > len(numeric)
+
+
+def _plain_values(cells: Iterable[str]) -> list[float]:
+    return [float(c.replace(",", ".")) for c in cells if re.fullmatch(r"-?\d+[.,]?\d*", c)]
+
+
+def _stands_apart(first: Record, below: list[Record], numeric: list[int]) -> bool:
+    """Whether half of a record's numbers lie further from the rows below than those spread."""
+    far = 0
+    for i in numeric:
+        own, others = _plain_values(first[i : i + 1]), _plain_values(record[i] for record in below)
+        if own and len(others) >= _FAR_ROWS:
+            far += max(own[0] - max(others), min(others) - own[0]) > np.ptp(others)
+    return 2 * far >= len(numeric)
+
+
 def _numbers_its_columns(at: int, records: list[Record], numeric: list[int]) -> bool:
     """Whether a first record of numbers is a header, such as `0,1,2` or a run of years."""
     first = records[at]
     below = [record for record in records[at + 1 :] if len(record) == len(first) and any(record)]
+    with_units = [any(re.search(r"\d.*[^\d.,)-]$", r[i]) for i in numeric) for r in (first, *below)]
+    if below and with_units[0] and not any(with_units[1:]) and _has_units(first, numeric):
+        return True
     if not below or not (values := _series(first, numeric)):
         return False
     others = [_series(record, numeric) for record in below]
@@ -68,12 +103,13 @@ def _numbers_its_columns(at: int, records: list[Record], numeric: list[int]) -> 
         return True
     if not first[0] and all(record[0] for record in below):  # the corner above row names
         return True
-    if values != [values[0] + i for i in range(len(values))] or values[0] > 1:
+    if values == [values[0] + i for i in range(len(values))] and values[0] <= 1:
+        if not all(first[i].isdigit() for i in numeric):
+            return any(is_word(first[i]) for i in numeric)
+        if any(re.search(r"\d[.,]\d", record[i]) for record in below for i in numeric):
+            return True
+    elif not _stands_apart(first, below, numeric):
         return False
-    if not all(first[i].isdigit() for i in numeric):
-        return any(is_word(first[i]) for i in numeric)
-    if any(re.search(r"\d[.,]\d", record[i]) for record in below for i in numeric):
-        return True
     raise ValueError(
         f"Line {at + 1} could be data or numbered column names. Give --header or --no-header."
     )
@@ -86,9 +122,9 @@ def _names(header: Record, width: int, body: list[Record]) -> Record:
     header[0] = header[0].removeprefix("# ")
     if len(header) == width - 1 and any(r[-1] for r in body if len(r) == width):
         return ["", *header]  # R leaves out the cell above its row names
-    if any(header[width:]):
-        raise ValueError(f"The header names {len(header)} columns, but the rows have {width}.")
-    return (header + [""] * width)[:width]
+    while len(header) > width and not header[-1]:
+        header.pop()
+    return header + [""] * (width - len(header))
 
 
 def _find_header(records: list[Record], width: int, options: Options) -> tuple[int | None, int]:
@@ -98,6 +134,13 @@ def _find_header(records: list[Record], width: int, options: Options) -> tuple[i
     wide = [i for i, r in enumerate(records) if 2 * sum(map(bool, r)) > min(used, 2 * used - 2)]
     if not wide:
         return None, 0
+    if options.expected and options.header is None:
+        for at in wide[:_LONGEST_PREAMBLE]:
+            if options.expected <= set(records[at]) and not any(
+                map(looks_numeric, set(records[at]) - options.expected)
+            ):
+                options = replace(options, header=True)
+                break
     if options.header is False:
         return None, next(i for i in wide if not records[i][0].startswith("# "))
     wordy: list[int] = []
@@ -105,7 +148,7 @@ def _find_header(records: list[Record], width: int, options: Options) -> tuple[i
         record = records[at]
         cells = [record[i] for i in numeric if i < len(record)]
         if len(record) == width and sum(map(looks_numeric, cells)) > sum(map(is_word, cells)):
-            if all(any(r) for r in records[at + 1 : at + 2]) or not _header_follows(records, at):
+            if not _header_follows(records, at):
                 break
         elif numeric and not any(map(is_word, cells)) and wordy:
             break  # data whose numbers are all missing
@@ -128,16 +171,26 @@ def _find_header(records: list[Record], width: int, options: Options) -> tuple[i
 
 
 def _header_follows(records: list[Record], at: int) -> bool:
-    """Whether the next record with any cell is all words, so that this one was only a note."""
-    following = next((record for record in records[at + 1 :] if any(record)), [])
-    return any(following) and all(is_word(cell) for cell in following if cell)
+    """Whether a fuller record of words comes soon, so that this one only states a setting."""
+    filled = sum(map(bool, records[at]))
+    for later in range(at + 1, min(at + _LONGEST_PREAMBLE, len(records) - 1)):
+        cells = [cell for cell in records[later] if cell]
+        fuller = len(cells) > filled or (len(cells) == filled and not any(records[later - 1]))
+        if fuller and all(map(is_word, cells)):
+            return True
+    return False
 
 
 def _holds_units(record: Record, numeric: list[int]) -> bool:
-    """Whether a record has words or dashes above the numbers, and nothing else."""
+    """Whether a record has units or dashes above the numbers, and nothing else."""
     named = {i for i, cell in enumerate(record) if is_word(cell)}
-    plain = named <= set(numeric) and not any(map(looks_numeric, record))
-    return plain and len(record) > 1 and (bool(named) or "-" in record)
+    if len(record) < 2 or not named <= set(numeric) or any(map(looks_numeric, record)):
+        return False
+    if any(re.search(r"^[<>]|\d\d|\d\.", record[i]) for i in named):
+        return False
+    return (
+        "-" in record or 2 * len(named) > len(numeric) or any(record[i][0] in "([" for i in named)
+    )
 
 
 def _first_of_run(records: list[Record], at: int, width: int) -> int:
@@ -159,38 +212,67 @@ def find_heading(records: list[Record], options: Options) -> Heading:
         options.say(f"Passed over the notes or units in line {span}.")
     if header is None:
         options.say("Found no header, so the columns are numbered.")
-    return Heading(unique_names(names), body, header is not None)
+    numeric = numeric_columns(records[body:], width)
+    least_width = min(max(numeric, default=0) + 1, width)
+    return Heading(
+        unique_names(names), body, header is not None, least_width, len(numeric) == width
+    )
 
 
-def _without_blanks(rows: Rows) -> Rows:
+def _blank(rows: Rows) -> Array:
+    """Return the rows in which every cell is empty."""
     blank = np.arange(len(rows))
     for column in rows.columns.values():
         cells = column if len(blank) == len(rows) else column.take(blank)
         empty = pc.equal(pc.utf8_trim_whitespace(cells), "") if is_text(cells) else cells.is_null()
         if not len(blank := blank[as_numpy(empty)]):
-            return rows
-    return rows.take(np.setdiff1d(np.arange(len(rows)), blank))
+            break
+    return blank
 
 
-def _is_total(rows: Rows, row: int) -> bool:
-    cells = (str(column[row].as_py() or "").strip() for column in rows.columns.values())
-    label = next(filter(None, cells), "")
-    if not _TOTAL.fullmatch(label):
+def _without(rows: Rows, unwanted: Array) -> Rows:
+    return rows.take(np.setdiff1d(np.arange(len(rows)), unwanted)) if len(unwanted) else rows
+
+
+def _subtotals(rows: Rows) -> Array:
+    labels = (column for column in list(rows.columns.values())[:2] if is_text(column))
+    found = (as_numpy(pc.match_substring_regex(column, _SUBTOTAL)) for column in labels)
+    return np.flatnonzero(sum(found, np.zeros(len(rows), int)))
+
+
+def _is_footer(rows: Rows, row: int) -> bool:
+    """Whether a last row is a summary or a note. A label that other rows have too is neither."""
+    values = (column[row].as_py() for column in rows.columns.values())
+    label, *rest = [text for value in values if value is not None and (text := str(value).strip())]
+    if (
+        not rest
+        and len(rows.columns) > 1
+        and (_NOTE.fullmatch(label) or rows.numbers[row] > rows.numbers[row - 1] + 1)
+    ):
+        return is_word(label)
+    if not _SUMMARY.fullmatch(label):
         return False
-    # A word that other rows have too is a label like any other.
     texts = (column for column in rows.columns.values() if is_text(column))
     return sum(pc.sum(pc.equal(column, label), min_count=0).as_py() for column in texts) <= 1
 
 
 def data_rows(blocks: Iterable[Rows], heading: Heading, options: Options) -> Iterator[Rows]:
-    """Leave out empty rows, and totals at the end."""
-    last = None
-    for block in filter(len, map(_without_blanks, blocks)):
-        if last is not None:
-            yield last
-        last = replace(block, has_header=heading.has_header)
-    while last is not None and len(last) > 1 and _is_total(last, len(last) - 1):
-        options.say(f"Passed over the totals in {last.place} {last.numbers[-1]}.")
-        last = last.take(slice(-1))
-    if last is not None:
-        yield last
+    """Leave out empty rows, subtotals, and the summaries and notes at the end."""
+    last, passed = None, []
+    for block in blocks:
+        subtotals = _subtotals(block)
+        passed += list(block.numbers[subtotals])
+        block = _without(block, subtotals)
+        if len(block := block if heading.all_numbers else _without(block, _blank(block))):
+            if last is not None:
+                yield last
+            last = replace(block, has_header=heading.has_header)
+    if last is None:
+        return
+    end, blank = len(last), set(_blank(last))
+    while end - 1 in blank or (end > 1 and _is_footer(last, end - 1)):
+        end -= 1
+        passed += [last.numbers[end]] * (end not in blank)
+    if passed:
+        options.say(f"Passed over the totals or notes in {last.place} {listed(sorted(passed))}.")
+    yield last.take(slice(end))

@@ -28,11 +28,17 @@ _SAMPLE = 2000  # cells of a column that show how it spells its numbers
 _CURRENCY = "$\u20ac\u00a3\u00a5\u20b9"
 _REWRITES = (
     ("[\u2212\u2013]", "-"),
-    (f" ?[{_CURRENCY}] ?", ""),
-    (r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2"),  # accountants' negatives
-    ("[ '\u2019](\\d{3})", r"\1"),  # thousands set apart
+    (f"^([{_CURRENCY}]) *-$|^- *([{_CURRENCY}])$", r"\1\2 0"),  # accountants' zero
+    (r"(\d)[.,]-+", r"\1"),  # and their whole sums
+    ("(\\d)[ '\u2019](\\d{3})", r"\1\2"),  # thousands set apart
+    ("(\\d)[ '\u2019](\\d{3})", r"\1\2"),  # the first pass takes every other gap
 )
-_UNIT = r" ?(?P<unit>[^\d\s.,+-][^\d\s]{0,5})$"
+_AMOUNT = (
+    f"^(?P<sign>[-+(]?) *(?P<currency>[{_CURRENCY}]?) *"
+    r"(?P<number>[-+(]?[\d.,]+(?:[eE][-+]?\d+)?[-)]?)"
+    r" ?(?P<unit>[^\d\s.,+)-][^\d\s)]{0,5})?(?P<end>\)?)$"
+)
+_MAGNITUDES = "k", "K", "M", "bn"  # these scale a number, so they are no units
 _LOOKS_NUMERIC = re.compile(
     f"[-+(\u2212{_CURRENCY} ]*[.,]?\\d+([.,'\\s]\\d+)*[.,]?(e[-+]?\\d+)?[-)]?"
     f"(\\s?[%{_CURRENCY}]|\\s[^\\d\\s,;]{{1,6}})?|true|false|-?inf",
@@ -79,15 +85,32 @@ def filled(column: Any) -> Any:
     return pc.if_else(missing, pa.scalar(None, cells.type), cells)
 
 
-def _bare(cells: Any) -> Any:
-    """Strip filled cells down to signs, digits and marks, where that leaves no doubt."""
-    cells = pc.ascii_lower(pc.utf8_normalize(cells, "NFKC"))
+def _bare(cells: Any) -> tuple[Any, str]:
+    """Take off the unit that most cells have, and return it. Cells in other units stay words."""
+    cells = pc.utf8_normalize(cells, "NFKC")
     for pattern, replacement in _REWRITES:
         cells = pc.replace_substring_regex(cells, pattern, replacement)
-    units = pc.extract_regex(cells, rf"\d{_UNIT}")
-    if units.null_count == cells.null_count and len(pc.unique(units.flatten()[0].drop_null())) == 1:
-        cells = pc.replace_substring_regex(cells, _UNIT, "")
-    return cells
+    sign, currency, number, suffix, end = pc.extract_regex(cells, _AMOUNT).flatten()
+    nothing = pa.scalar("", cells.type)
+    units, bare = (
+        pc.binary_join_element_wise(*parts, nothing)
+        for parts in ((currency, suffix), (sign, number, end))
+    )
+    bare = pc.replace_substring_regex(bare, r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2")
+    counts = {
+        one["values"]: one["counts"] for one in pc.value_counts(units.drop_null()).to_pylist()
+    }
+    unit = max(counts.keys() - _MAGNITUDES, key=lambda one: (counts[one], one), default="")
+    # A zero needs no unit, and a sum of money often goes without.
+    excused = pc.or_(pc.match_substring_regex(bare, r"^[0.,]+$"), unit in _CURRENCY)
+    in_money = pc.and_(
+        pc.is_in(units, pa.array(list(_CURRENCY), cells.type)), len(counts) == 2 and not unit
+    )
+    agrees = pc.or_(pc.or_(pc.equal(units, unit), in_money), pc.and_(pc.equal(units, ""), excused))
+    word = pc.if_else(
+        pc.is_in(units, pa.array([""], cells.type)), pa.scalar("?", cells.type), cells
+    )
+    return pc.ascii_lower(pc.if_else(agrees.fill_null(False), bare, word)), unit
 
 
 @dataclass(frozen=True)
@@ -101,20 +124,21 @@ def _parse(column: Any, mark: str) -> Numbers:
     swapped = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
     if (values := _floats(cells if mark == "." else swapped)) is not None:
         return Numbers(values, no_words)
-    cells = _bare(cells)
+    cells, unit = _bare(cells)
     for word, digit in ("true", "1"), ("false", "0"):
         cells = pc.if_else(pc.equal(cells, word), pa.scalar(digit, cells.type), cells)
     fits = _fits(cells, mark)
     cells = pc.replace_substring(cells, "," if mark == "." else ".", "")
     cells = pc.if_else(fits, pc.replace_substring(cells, ",", "."), pa.scalar(None, cells.type))
     words = np.flatnonzero(~as_numpy(fits.fill_null(True)))
-    return Numbers(as_numpy(pc.cast(cells, pa.float64())), words)
+    # A spreadsheet holds 45% as 0.45, and the same table must not differ by its format.
+    return Numbers(as_numpy(pc.cast(cells, pa.float64())) / (100 if unit == "%" else 1), words)
 
 
 def _spelling(column: Any) -> tuple[str | None, int | None]:
     """Return the decimal mark that a column shows, or else a row whose value depends on it."""
     step = len(column) // _SAMPLE + 1
-    cells = _bare(filled(column[::step]))
+    cells, _ = _bare(filled(column[::step]))
     point, comma = (as_numpy(_fits(cells, mark).fill_null(False)) for mark in ".,")
     if 2 * (point | comma).sum() <= len(cells) - cells.null_count:
         return None, None

@@ -39,7 +39,7 @@ def read_parquet(path: Path, options: Options) -> Iterator[Rows]:
         kinds = zip(names, file.schema_arrow.types, strict=True)
         vectors = [name for name, kind in kinds if _is_vector(kind)]
         chosen = None
-        if vectors or options.part:
+        if (vectors and options.vectors) or options.part:
             chosen = chosen_part("column of vectors", vectors, vectors, options.part)
             options.say(f"Took the features from the vectors in {chosen!r}.")
         size = max(1, BLOCK_VALUES // (len(names) + _USUAL_VECTOR * len(vectors) + 1))

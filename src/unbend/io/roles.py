@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from unbend.io.heading import YEARS
 from unbend.io.numbers import Numbers, is_text
 from unbend.io.rows import Rows
 from unbend.runtime.jit import Array
@@ -15,14 +14,17 @@ from unbend.runtime.jit import Array
 _ID_NAMES = {"id", "idx", "index", "key", "uid", "zip", "zipcode", "postcode", "phone", "barcode"}
 _DATE_NAMES = {"date", "datetime", "timestamp"}
 _LABEL_NAMES = {"label", "labels", "class", "target", "cluster", "category", "batch"}
-_MOST_CLASSES = 50
+_SERIAL_NAMES = {"no", "nr", "num", "number", "code"}  # ids, if their values do not repeat
+_TIME_NAMES = {"time", "ts", "at", "created", "updated", "epoch", "unix", "column", *_DATE_NAMES}
+_MOST_CLASSES = 20
+_RECENT_YEARS, _ANY_YEARS = (1900, 2040), (1000, 2200)
 _LEAST_COUNTED, _COUNTING = 5, 0.9  # rows, and the share of their steps that are +1
 # So many distinct whole numbers in so short a range are no accident: rows, and range per row.
 _LEAST_SERIAL, _SERIAL_RANGE = 30, 3
 _EPOCH_SECONDS = 9.4e8, 2.2e9  # the years 2000 to 2040
 _STRAY_SHARE, _STRAY_KINDS = 0.05, 3  # more words than both of these make a column of codes
 _LEAST_FILLED = 0.5  # a column with fewer values would be mostly its own median
-_SAMPLE = 1000
+_SAMPLE, _NEAR_TOP = 1000, 30  # rows
 
 
 def _words_in(name: str) -> list[str]:
@@ -35,36 +37,45 @@ def _is_dated(words: list[str]) -> bool:
 
 def _numbers_rows(values: Array) -> bool:
     n = len(values)
-    if n >= _LEAST_COUNTED and np.mean(np.diff(values[:_SAMPLE]) == 1) >= _COUNTING:
+    counts = n >= _LEAST_COUNTED and np.mean(np.diff(values[:_SAMPLE]) == 1) >= _COUNTING
+    if counts and (values[0] <= 1 or n >= _LEAST_SERIAL):
         return True
     dense = n >= _LEAST_SERIAL and n - 1 <= np.ptp(values) <= _SERIAL_RANGE * n
     return bool(dense and len(np.unique(values)) == n)
 
 
-def _are_dates(values: Array) -> bool:
-    """Years, or dates written as 20240131, or Unix times in seconds or milliseconds."""
+def _is_id(name: str, column: Any, values: Array) -> bool:
+    words = _words_in(name)
+    if words[-1] in _ID_NAMES - {"index"} or words in (["index"], ["row"]) or words[0] == "id":
+        return True
+    if words[-1] in _SERIAL_NAMES or words[-1].endswith("id"):
+        return len(np.unique(values)) == len(values)
+    leading_zero = r"^ *0\d+ *$"
+    return is_text(column) and bool(
+        pc.any(pc.match_substring_regex(column[:_SAMPLE], leading_zero)).as_py()
+    )
+
+
+def _are_dates(words: list[str], values: Array) -> bool:
+    """Years, dates written as 20240131, Unix times, or a spreadsheet's serial dates."""
     low, high = values.min(), values.max()
-    if YEARS[0] * 1e4 <= low and high <= YEARS[1] * 1e4:
+    if _RECENT_YEARS[0] * 1e4 <= low and high <= _RECENT_YEARS[1] * 1e4:
         return bool(((values % 100 <= 31) & (values // 100 % 100 <= 12)).all())
-    spans = YEARS, _EPOCH_SECONDS, np.multiply(_EPOCH_SECONDS, 1000)
+    spans: list[Any] = [_ANY_YEARS if "year" in words else _RECENT_YEARS]
+    if _TIME_NAMES & set(words):
+        spans += [_EPOCH_SECONDS, np.multiply(_EPOCH_SECONDS, 1000)]
     return any(first <= low and high <= last for first, last in spans)
 
 
 def _kind_of_integers(name: str, column: Any, values: Array, is_label: bool) -> str | None:
-    words = _words_in(name)
     if _numbers_rows(values) or name.startswith(("Unnamed: ", "__index_level_")):
         return "row numbers"
-    if words[-1] in _ID_NAMES - {"index"} or words in (["index"], ["row"]) or words[0] == "id":
+    if _is_id(name, column, values):
         return "id"
-    if (
-        is_text(column)
-        and pc.any(pc.match_substring_regex(column[:_SAMPLE], r"^ *0\d+ *$")).as_py()
-    ):
-        return "id"
-    if _are_dates(values) or (_is_dated(words) and values.min() > YEARS[1]):
+    if _are_dates(words := _words_in(name), values):
         return "date"
-    named = words[-1] in _LABEL_NAMES
-    return "label" if named or (is_label and len(np.unique(values)) <= _MOST_CLASSES) else None
+    codes = is_label and values.min() >= -1 and values.max() <= _MOST_CLASSES
+    return "label" if codes or words[-1] in _LABEL_NAMES else None
 
 
 def check_numbers(rows: Rows, name: str, numbers: Numbers | None) -> Array:
@@ -76,9 +87,11 @@ def check_numbers(rows: Rows, name: str, numbers: Numbers | None) -> Array:
     ):
         cell = str(rows.columns[name][bad[0]].as_py())
         more = f", nor are {len(bad) - 1:,} more of its cells" if len(bad) > 1 else ""
+        top = bad[0] < _NEAR_TOP and not rows.has_header
+        hint = " If the table starts there, give --header or --skip-rows." * bool(top)
         raise ValueError(
             f"{cell[:60]!r} at {rows.where(bad[0], name)} is not a finite number{more}. Mend or "
-            f"empty it, or leave the column out with --carry {name!r}."
+            f"empty it, or leave the column out with --carry {name!r}.{hint}"
         )
     return numbers.values
 
@@ -99,6 +112,8 @@ def reason_to_carry(
             return "numbers mixed with text"
     if len(values) < _LEAST_FILLED * len(rows) and not len(words):
         return "mostly empty" if len(values) else "empty"
+    if _is_dated(_words_in(name)) and values.min() > _ANY_YEARS[1]:
+        return "date"
     if (values[:_SAMPLE] % 1).any() or (values % 1).any():
-        return "date" if _is_dated(_words_in(name)) and values.min() > YEARS[1] else None
+        return None
     return _kind_of_integers(name, column, values, name in labels)

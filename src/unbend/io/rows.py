@@ -15,6 +15,10 @@ Columns = dict[str, Any]  # Arrow arrays by name
 BLOCK_VALUES = 1 << 22  # in a block of a file that is streamed: some tens of megabytes
 
 
+def silence(message: str) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Options:
     separator: str | None = None
@@ -23,6 +27,9 @@ class Options:
     header: bool | None = None
     skip_rows: int = 0
     part: str | None = None  # a sheet, an array or a column of vectors, in a file that has several
+    vectors: bool = True  # whether a column of vectors, if there is one, holds the features
+    expected: frozenset[str] = frozenset()  # names that mark the header, though they be numbers
+    counts: bool = False  # whether raw counts are wanted, where a file has more than those
     say: Callable[[str], None] = print  # tells the user of a choice that was made
 
 
@@ -38,6 +45,7 @@ class Rows:
     has_header: bool = True
     usual_decimal: str | None = "."  # None where the separator suggests decimal commas
     is_counts: bool = False
+    genes: Callable[[], "Rows"] | None = None  # reads the named features behind a whole matrix
 
     def __len__(self) -> int:
         return len(self.numbers)

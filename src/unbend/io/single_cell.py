@@ -92,20 +92,25 @@ def _are_counts(matrix: Any) -> bool:
     return matrix.shape[1] > FEW_GENES and bool(((values >= 0) & (values % 1 == 0)).all())
 
 
-def read_h5ad(path: Path, options: Options) -> Rows:
-    adata = open_h5ad(path, backed=True)
-    parts = [*["X"] * ("X" in adata.file), *adata.obsm, *adata.layers]
-    likely = [name for name in ("X_pca", "X") if name in parts][:1]
-    part = chosen_part("matrix", parts, likely, options.part)
-    options.say(f"Took the features from {part}.")
-    columns = _annotations(adata.obs)
-    if part in adata.obsm:
-        matrix = adata.obsm[part]
-        return of_matrix(
-            sp.csr_array(matrix) if sp.issparse(matrix) else np.asarray(matrix), columns
-        )
+def _genes(adata: Any, part: str, columns: Columns) -> Rows:
     matrix = adata.X if part == "X" else adata.layers[part]
     if getattr(matrix, "format", None) == "csc":  # rows cannot be read from it in blocks
         matrix = sp.csr_array(matrix[:])
     names = unique_names(map(str, adata.var_names))
     return of_matrix(matrix, columns, names=names, is_counts=_are_counts(matrix))
+
+
+def read_h5ad(path: Path, options: Options) -> Rows:
+    adata = open_h5ad(path, backed=True)
+    parts = [*["X"] * ("X" in adata.file), *adata.obsm, *adata.layers]
+    likely = [name for name in ("counts" if options.counts else "X_pca", "X") if name in parts][:1]
+    part = chosen_part("matrix", parts, likely, options.part)
+    options.say(f"Took the features from {part}.")
+    columns = _annotations(adata.obs)
+    if part not in adata.obsm:
+        return _genes(adata, part, columns)
+    matrix = adata.obsm[part]
+    genes = (lambda: _genes(adata, "X", {}).take(slice(None))) if "X" in parts else None
+    return of_matrix(
+        sp.csr_array(matrix) if sp.issparse(matrix) else np.asarray(matrix), columns, genes=genes
+    )

@@ -1,6 +1,8 @@
 """Reads a sheet of a spreadsheet file."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -8,7 +10,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from unbend.io.heading import HEAD_ROWS, Record, data_rows, find_heading, numeric_columns
-from unbend.io.numbers import MISSING
+from unbend.io.numbers import MISSING, looks_numeric
 from unbend.io.rows import Options, Rows, chosen_part
 
 _LEAST_ROWS = 4  # a sheet with fewer holds notes, if another holds more
@@ -23,11 +25,20 @@ def _head(grid: list[list[Any]]) -> list[Record]:
     return [[_text(cell).strip() for cell in row] for row in grid[:HEAD_ROWS]]
 
 
+def _without_mark(value: float) -> str:
+    sign, digits, exponent = Decimal(repr(value)).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+
+
 def _column(cells: Sequence[Any]) -> Any:
     """Stored numbers stay numbers, so that no decimal mark has to be guessed for them."""
     words = {cell for cell in cells if type(cell) not in (int, float)}
     if all(str(word).strip().lower() in MISSING for word in words):
         return pa.array([None if cell in words else float(cell) for cell in cells], pa.float64())
+    if any(looks_numeric(str(word).strip()) for word in words):  # their mark may be a comma
+        cells = [
+            _without_mark(cell) if type(cell) is float and cell % 1 else cell for cell in cells
+        ]
     return pa.array(map(_text, cells), pa.large_string())
 
 
@@ -48,5 +59,6 @@ def read_workbook(file: BinaryIO, options: Options) -> Iterator[Rows]:
         options.say(f"Read the sheet {name!r}.")
     heading = find_heading(_head(grid), options)
     body = grid[heading.body :]
+    heading = replace(heading, all_numbers=False)  # in a sheet, an empty row is only spacing
     columns = dict(zip(heading.names, map(_column, zip(*body, strict=True)), strict=False))
     return data_rows([Rows(columns, heading.body + 1 + np.arange(len(body)))], heading, options)

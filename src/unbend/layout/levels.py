@@ -44,7 +44,7 @@ def untangled(
     sizes, coarse_tiles = np.bincount(groups), tile(coarse, workers)
     points = np.column_stack([np.bincount(groups, axis) / sizes for axis in start.T])
     n_epochs, rate = (
-        np.interp(np.log(len(graph)), np.log(_ROWS), ends) for ends in (_EPOCHS, _RATE)
+        float(np.interp(np.log(len(graph)), np.log(_ROWS), ends)) for ends in (_EPOCHS, _RATE)
     )
     if len(coarse) > _MOST_ROWS:
         points = untangled(coarse, coarse_tiles, points, settings, optimize, rng, workers)
@@ -52,7 +52,7 @@ def untangled(
     rough = replace(
         settings,
         n_epochs=int(n_epochs),
-        learning_rate=settings.learning_rate * float(rate),
+        learning_rate=settings.learning_rate * rate,
         repulsion_strength=settings.repulsion_strength * _REPULSION,
     )
     points = optimize(coarse_tiles, points.astype(np.float32), rough, new_key(rng), no_progress)

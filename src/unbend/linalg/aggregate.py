@@ -38,4 +38,4 @@ def _aggregate(starts: Array, targets: Array, weights: Array, groups: Array) -> 
 def aggregate(starts: Array, targets: Array, weights: Array) -> tuple[Array, int]:
     """Return each row's group, and the number of groups."""
     groups = np.full(len(starts) - 1, -1, np.int32)
-    return groups, _aggregate(*map(read_only, (starts, targets, weights)), groups)
+    return groups, _aggregate(read_only(starts), read_only(targets), read_only(weights), groups)

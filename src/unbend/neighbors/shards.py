@@ -71,7 +71,7 @@ class Surveyor:
 
 
 def shards_of_cells(centres: Array, sizes: Array, most_rows: int) -> Array:
-    """Halve the cells along their leading axis until each fits a shard. Near ones get near numbers."""
+    """Halve the cells along their leading axis into shards. Near shards get near numbers."""
     shards, count = np.zeros(len(centres), np.int32), 0
     pending, rng = [np.arange(len(centres))], np.random.default_rng(0)
     while pending:
@@ -123,7 +123,7 @@ class Plan:
         homes = self.shards[np.searchsorted(self.starts, piece.numbers, side="right") - 1, None]
         targets = self.shards[piece.probes] if as_guests else homes
         within = (shards.start <= targets) & (targets < shards.stop)
-        return (within & (targets != homes) if as_guests else within).any(axis=1)
+        return np.asarray((within & (targets != homes) if as_guests else within).any(axis=1))
 
     def deal(self, shares: list[range], as_guests: bool, *pieces: Piece) -> list[Piece]:
         """Return the rows that are bound for each share of the shards."""

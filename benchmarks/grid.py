@@ -1,0 +1,172 @@
+"""A grid of shapes and parameters on synthetic data, ranked by the ratio to each cell's peer."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import scipy.sparse as sp
+
+from benchmarks import tools
+from benchmarks.data import Setup
+from benchmarks.harness import heading, isolated, number, row, timed
+
+_NEW_SHARE = 5  # one new row for so many training rows
+_BRIEF = 0.5  # seconds; a shorter call is timed again, and the best counts
+_WARM_UP_ROWS = 4200  # enough for umap-learn to take the path that it takes on more
+_PEER_SCRIPT = """
+import sys, pandas, umap
+points = umap.UMAP(compatibility_layout=False).fit_transform(pandas.read_csv(sys.argv[1]))
+pandas.DataFrame(points).to_csv(sys.argv[2])
+"""
+
+
+@dataclass(frozen=True)
+class Cell:
+    method: str = "UMAP"
+    rows: int = 10_000
+    columns: int = 64
+    kind: str = "clusters"
+    n_neighbors: int = 15
+    n_components: int = 2
+
+    def name(self) -> str:
+        extras = [
+            f"{n}={v}"
+            for n in ("n_neighbors", "n_components")
+            if (v := getattr(self, n)) != getattr(Cell, n)
+        ]
+        return ", ".join([f"{self.rows:,} x {self.columns:,} {self.kind}", *extras])
+
+    def data(self) -> Any:
+        rng, n = np.random.default_rng(1), self.rows + self.rows // _NEW_SHARE
+        groups = rng.integers(12, size=n)
+        if self.kind == "hubs":  # in a plain Gaussian, rows near the centre neighbour everyone
+            return rng.standard_normal((n, self.columns), np.float32)
+        if self.kind == "sparse":  # words by Zipf's law, half of them from a topic's own list
+            words = (self.columns ** rng.random((n, 40))).astype(int)
+            words[:, 20:] = (words[:, 20:] + 397 * rng.integers(200, size=(n, 1))) % self.columns
+            entries = rng.random(words.size, np.float32), words.ravel(), np.arange(n + 1) * 40
+            return sp.csr_matrix(sp.csr_matrix(entries, (n, self.columns)).tocoo())
+        latent = rng.normal(size=(n, 10)) + 1.2 * rng.normal(size=(12, 10))[groups]
+        X = np.tanh(
+            latent.astype(np.float32) @ rng.normal(0, 0.25, (10, self.columns)).astype(np.float32)
+        )
+        return X + 0.1 * rng.standard_normal(X.shape, np.float32)
+
+    def model(self, tool: str) -> Any:
+        shape = {"n_neighbors": self.n_neighbors, "n_components": self.n_components}
+        if self.method == "UMAP":
+            return tools.make(
+                tool, 0, metric="cosine" if self.kind == "sparse" else "euclidean", **shape
+            )
+        if tool == "unbend":
+            import unbend
+
+            return getattr(unbend, self.method)(**shape)
+        from sklearn import manifold
+
+        if self.method == "LaplacianEigenmaps":  # with whichever solver is the faster at this size
+            solver = "arpack" if self.rows <= 1000 else "lobpcg"
+            return manifold.SpectralEmbedding(
+                **shape, eigen_solver=solver, n_jobs=-1, random_state=0
+            )
+        small = self.method == "Isomap" and self.rows <= 3000  # it needs rows squared of memory
+        return manifold.Isomap(**shape, n_jobs=-1) if small else None
+
+
+def _varied(base: Cell, **values: tuple[Any, ...]) -> list[Cell]:
+    return [base, *(replace(base, **{name: value}) for name in values for value in values[name])]
+
+
+_UMAP_CELLS = [
+    *_varied(
+        Cell(),
+        rows=(100, 1000, 200_000),
+        columns=(3, 512, 4096),
+        n_neighbors=(5, 200),
+        n_components=(1, 10, 50),
+    ),
+    *_varied(Cell(kind="sparse", columns=4096), rows=(1000, 50_000)),
+    *_varied(Cell(kind="hubs"), rows=(50_000,), columns=(512,)),
+]
+_CORNERS = {"columns": (3, 4096), "n_neighbors": (5, 200), "n_components": (1, 50)}
+_OTHER_CELLS = [
+    *_varied(Cell("LaplacianEigenmaps"), rows=(100, 50_000), kind=("hubs",), **_CORNERS),
+    Cell("LaplacianEigenmaps", kind="sparse", columns=4096),
+    *_varied(Cell("Isomap", 2000), rows=(100, 200_000), kind=("hubs",), **_CORNERS),
+    *_varied(Cell("ExactUMAP", 5000), rows=(100, 50_000), **_CORNERS),
+    *_varied(Cell("ManifoldSculpting", 2000), rows=(100, 20_000), **_CORNERS),
+]
+
+
+def _best(function: Any, *args: Any) -> float:
+    seconds = timed(function, *args)[0]
+    return (
+        seconds
+        if seconds > _BRIEF
+        else min(seconds, *(timed(function, *args)[0] for _ in range(2)))
+    )
+
+
+def measure(tool: str, cells: list[Cell]) -> dict[tuple[Cell, str], float]:
+    seconds = {}
+    for cell in cells:
+        if (model := cell.model(tool)) is None:
+            continue
+        X, places = cell.data(), hasattr(model, "transform")
+        old, new = X[: cell.rows], X[cell.rows :]
+        if tool == "unbend" or cell.method == "UMAP":  # these compile
+            model.fit(old if tool == "unbend" else old[:_WARM_UP_ROWS]).transform(
+                new[:_WARM_UP_ROWS]
+            )
+        seconds[cell, "fit"] = _best(model.fit, old)
+        if places:
+            model.transform(new[:10])  # builds what the tool builds on first use
+            seconds[cell, "transform"] = _best(model.transform, new)
+    return seconds
+
+
+def _commands(tool: str) -> dict[tuple[Cell, str], float]:
+    seconds = {}
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = (str(Path(folder) / name) for name in ("X.csv", "map.csv"))
+        words = (
+            ["-m", "unbend", "embed", "-q", source, "-o"]
+            if tool == "unbend"
+            else ["-c", _PEER_SCRIPT, source]
+        )
+        for cell in Cell(rows=100), Cell():
+            header = ",".join(f"x{i}" for i in range(cell.columns))
+            np.savetxt(source, cell.data()[: cell.rows], "%.6g", ",", header=header, comments="")
+            command = [sys.executable, "-W", "ignore", *words, target]
+            if tool == "unbend" or not seconds:
+                subprocess.check_call(command)  # fills the tool's compile cache
+            seconds[cell, "command"] = timed(subprocess.check_call, command)[0]
+    return seconds
+
+
+def _table(title: str, cells: list[Cell], commands: bool) -> None:
+    ours, peers = (
+        isolated(measure, tool, cells) | (_commands(tool) if commands else {})
+        for tool in tools.NAMES[:2]
+    )
+    heading(title, "method", "data", "call", "unbend, s", "peer, s", "ratio")
+    ratios = {key: peers[key] / ours[key] for key in peers}
+    for key in sorted(ours, key=lambda key: ratios.get(key, np.inf)):
+        times = f"{ours[key]:.4f}", number(peers.get(key), ".4f"), number(ratios.get(key), ".1f")
+        row([key[0].method, key[0].name(), key[1], *times])
+
+
+def run(setup: Setup) -> None:
+    _table("The grid", _UMAP_CELLS + _OTHER_CELLS, commands=True)
+    # This holds back Numba and OpenBLAS in both tools. The peer's search is Rust, and keeps AVX-512.
+    with mock.patch.dict(
+        os.environ, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="", OPENBLAS_CORETYPE="Haswell"
+    ):
+        _table("The UMAP cells without AVX-512", _UMAP_CELLS, commands=False)
