@@ -167,6 +167,9 @@ def run(setup: Setup) -> None:
     _table("The grid", _UMAP_CELLS + _OTHER_CELLS, commands=True)
     # This holds back Numba and OpenBLAS in both tools. The peer's search is Rust, and keeps AVX-512.
     with mock.patch.dict(
-        os.environ, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="", OPENBLAS_CORETYPE="Haswell"
+        os.environ,
+        NUMBA_CPU_NAME="haswell",
+        NUMBA_CPU_FEATURES="+avx2,+fma",
+        OPENBLAS_CORETYPE="Haswell",
     ):
         _table("The UMAP cells without AVX-512", _UMAP_CELLS, commands=False)

@@ -169,7 +169,7 @@ def search_cluster(
         data = Distinct(space, ExactIndex(survey.outline[firsts]), places)
 
         truth, radii = unpack(_least_distinct(renumbered(survey.nearest, places), k), k)
-        router, n_probes = tuned(router, checks, survey.cells[firsts[truth]], True, workers)
+        router, n_probes, _ = tuned(router, checks, survey.cells[firsts[truth]], True, workers)
         shards = shards_of_cells(router.rows, np.diff(starts), block_rows)
         plan = Plan(space, router, n_probes, starts, shards, k)
         while True:

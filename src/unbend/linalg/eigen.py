@@ -176,9 +176,7 @@ def _lowest(
     if n <= max(_DENSE_ROWS, 4 * width):
         # The last term moves the trivial pair to the far end.
         laplacian = np.eye(n) - normalised().toarray() + 3 * np.outer(trivial, trivial)
-        values, vectors = np.linalg.eigh(laplacian)
-        return values[:width], vectors[:, :width]
-
+        return scipy.linalg.eigh(laplacian, subset_by_index=(0, min(width, n) - 1), driver="evx")
     start, adjacency = workers.together(
         lambda: _start(weights, roots, count, width, rng, workers), normalised
     )
@@ -221,5 +219,7 @@ def laplacian_eigenpairs(
         (weights.data.astype(float), weights.indices, weights.indptr), weights.shape
     )
     width = -(-(count + _LEAST_SPARE) // WIDTH) * WIDTH
+    if weights.shape[0] <= _DENSE_ROWS:  # which needs no spare vectors
+        width = max(count, 1)
     values, vectors = _lowest(weights, count, width, tolerance, rng, workers)
     return values[:count].clip(0), fix_signs(vectors[:, :count])

@@ -19,7 +19,10 @@ _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 768)  # multiply-adds to spend on the 
 _TIE = 1 + 1e-5  # distances this close are equal but for rounding
 
 _FEWEST_PROBES = 4  # before descent, which cannot leave a neighbourhood that is closed
-_PAIR_COST = 6  # a single pair's distance costs about this many of a scan's
+_WORTHWHILE = 0.4  # of the recall that is missing; if a round gains less, scanning does better
+# A single pair's distance costs about this many of a scan's, and as much as so many columns more.
+_PAIR_COST, _PAIR_OVERHEAD = 4.5, 130
+_USUAL_ROUNDS = 3  # of descent, which must cost less than the scanning that they spare
 LONGEST_SHORTLIST = 6  # times the neighbours wanted
 
 
@@ -74,48 +77,50 @@ def _cut_into_cells(
     truth: _Truth,
     rng: np.random.Generator,
     workers: Workers,
-) -> tuple[CellIndex, Array]:
-    """Sort the rows and their sketches by cell, in place. Return their index and their order."""
+) -> tuple[CellIndex, Array, int]:
+    """Sort the rows and sketches by cell, in place. Return index, order and rough probes."""
     rows, measure = exact.rows, exact.measure
     scanned = rows if sketched is None else sketched.sketches
     router = kmeans(scanned, cell_count(len(rows)), measure, rng, workers)
     cells, sample = nearest_cells(scanned, router, workers), scanned[truth.sample]
     order, starts = by_cell(cells, len(router.rows))
 
-    def plan() -> tuple[Router, int]:
+    def plan() -> tuple[Router, int, int]:
         if sketched is not None:
             reorder(sketched.sketches, order)
         return tuned(router, sample, cells[truth.indices], truth.kept, workers)
 
-    _, (router, n_probes) = workers.together(lambda: reorder(rows, order), plan)
-    return CellIndex(rows, router, starts, n_probes, sketched, measure), order
+    _, (router, n_probes, rough) = workers.together(lambda: reorder(rows, order), plan)
+    return CellIndex(rows, router, starts, n_probes, sketched, measure), order, rough
 
 
 def _search_until_recall(
-    index: CellIndex, truth: _Truth, k: int, workers: Workers
+    index: CellIndex, rough: int, truth: _Truth, k: int, workers: Workers
 ) -> tuple[Array, Array]:
-    rows, scanned = index.rows, index.scanned
+    rows, scanned, earlier = index.rows, index.scanned, None
     # Where neighbours are strewn over many cells, descent finds the far ones more cheaply.
-    probes_per_round = _PAIR_COST * descent_work(k - 1) * index.n_cells // len(rows)
-    descends, n_probes = isinstance(index.measure, Squares), index.n_probes
-    if descends and n_probes > 2 * max(_FEWEST_PROBES, probes_per_round):
-        n_probes = max(_FEWEST_PROBES, probes_per_round)
+    pair_cost = _PAIR_COST + _PAIR_OVERHEAD / scanned.shape[1]
+    probes_per_round = pair_cost * descent_work(k - 1) * index.n_cells / len(rows)
+    rough = max(rough, int(probes_per_round), _FEWEST_PROBES)
+    pays = index.n_probes > rough + _USUAL_ROUNDS * probes_per_round
+    descends = pays and isinstance(index.measure, Squares)
+    trial = replace(index, n_probes=rough if descends else index.n_probes)
     while True:
-        trial = replace(index, n_probes=n_probes)
-        lists = trial.shortlists(scanned, k, workers)
-        missing, gain = truth.missing_recall(trial, lists, workers), np.inf
-        # Rounds gain less and less, so go on only if one more may do.
-        while descends and 0 < missing < gain:
+        lists = trial.shortlists(scanned, k, workers, earlier)
+        missing = truth.missing_recall(trial, lists, workers)
+        while descends and missing > 0:
             descend(scanned, lists, index.shortlist_length(k), k - 1, workers)
             before, missing = missing, truth.missing_recall(trial, lists, workers)
-            gain = before - missing
+            descends = before - missing > _WORTHWHILE * before
         if missing <= 0:
             return trial.finish(rows, scanned, lists, k, workers)
-        if n_probes == index.n_cells:
+        if trial.n_probes == index.n_cells:
             return ExactIndex(rows, index.measure).query(rows, k, workers)
-        n_probes = min(max(2 * n_probes, index.n_probes // 4), index.n_cells)
-        if n_probes > index.n_probes:
-            index = replace(index, router=widened(index.router))
+        earlier, n_probes = (lists, trial.n_probes), min(2 * trial.n_probes, index.n_cells)
+        if trial.n_probes < index.n_probes:
+            trial = replace(trial, n_probes=min(n_probes, index.n_probes))
+        else:
+            trial = replace(trial, router=widened(trial.router), n_probes=n_probes)
 
 
 def approximate_neighbors(
@@ -132,7 +137,7 @@ def approximate_neighbors(
     sketched, truth = (
         (None, truth) if sketcher is None else _sketched(rows, sketcher, truth, workers)
     )
-    index, order = _cut_into_cells(exact, sketched, truth, rng, workers)
+    index, order, rough = _cut_into_cells(exact, sketched, truth, rng, workers)
     moved_to = inverse(order)
     truth = _Truth(moved_to[truth.sample], moved_to[truth.indices], truth.radii)
-    return index, order, _search_until_recall(index, truth, k, workers)
+    return index, order, _search_until_recall(index, rough, truth, k, workers)

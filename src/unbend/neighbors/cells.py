@@ -7,7 +7,7 @@ import numpy as np
 from unbend.neighbors.distinct import inverse
 from unbend.neighbors.exact import ExactIndex, scan_all
 from unbend.neighbors.measures import Measure, cost_of
-from unbend.neighbors.refine import rerank
+from unbend.neighbors.refine import merge, rerank
 from unbend.neighbors.scan import NO_ROW, empty_lists, scan_groups, unfilled_lists, unpack
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array, kernel
@@ -82,19 +82,29 @@ class CellIndex:
     def scan_cells(self, probes: Array, queries: Array, targets: Array, k: int) -> Array:
         lists = empty_lists(len(queries), k)
         groups = np.zeros(probes.size + WIDTH, np.int32)
-        for first, last in (0, 1), (1, self.n_probes):  # own cell first: a tight bound early
+        for first, last in (0, 1), (1, probes.shape[1]):  # own cell first: a tight bound early
             spans = np.zeros((self.n_cells, 2), np.int64)
             _group_by_cell(probes, first, last, groups, spans)
             scan_groups(self.measure, queries, groups, spans, targets, self.starts, lists, k)
         return lists
 
-    def shortlists(self, sketches: Array, k: int, workers: Workers) -> Array:
-        """Return lists of candidates for each query's `k` nearest."""
+    def shortlists(
+        self, sketches: Array, k: int, workers: Workers, earlier: tuple[Array, int] | None = None
+    ) -> Array:
+        """Return lists of candidates for each query's `k` nearest.
+
+        `earlier` are lists to improve in place, and the probes that they have already had.
+        """
         length = self.shortlist_length(k)
-        lists = unfilled_lists(len(sketches), length)
+        lists, done = earlier or (unfilled_lists(len(sketches), length), 0)
 
         def task(lo: int, hi: int) -> None:
-            lists[lo:hi] = self._scan(sketches[lo:hi], sketches[lo:hi], self.scanned, length)
+            probes = probes_of(sketches[lo:hi], self.router, self.n_probes)[:, done:].copy()
+            found = self.scan_cells(probes, sketches[lo:hi], self.scanned, length)
+            if done:
+                merge(found, lists[lo:hi], length)
+            else:
+                lists[lo:hi] = found
 
         work = cost_of(self.measure) * self.scanned.size * self.n_probes / self.n_cells
         most = int(np.clip(3 * self.n_cells, 4 * _LEAST_QUERIES, 16 * _LEAST_QUERIES))

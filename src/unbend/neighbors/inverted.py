@@ -1,17 +1,18 @@
 """The exact index for sparse rows.
 
-Two rows that share no column are as far apart as their own sums say. So a query corrects those sums
-along the lists of rows that hold its columns, shortlists by the result, and measures the shortlist.
+Two rows that share no column are as far apart as their own sums say. So 16 queries correct those
+sums along the lists of rows that hold their columns, shortlist by the result, and measure the rest.
 """
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from unbend.neighbors.measures import ONE, RATIOS, Largest, Measure
+from unbend.neighbors.measures import ONE, RATIOS, Largest, Measure, Squares
 from unbend.neighbors.scan import distance_of, empty_lists, insert, pack, unpack
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.keys import mix
@@ -22,10 +23,11 @@ from unbend.runtime.threads import Workers, block_rows
 _SPARE = 8  # rows shortlisted beyond those wanted, for the rounding of the corrected sums
 _NO_TIE = 1 - 1e-7  # a row must beat the bound; most of them can be tied with it
 _FAR = 1e38
-_Compressed = tuple[Array, Array, Array]
+_STRETCH = 2048  # rows; shorter stretches revisit each column too often
+Compressed = tuple[Array, Array, Array]
 
 
-def _compressed(matrix: Any) -> _Compressed:
+def compressed(matrix: Any) -> Compressed:
     return (
         matrix.indptr.astype(np.int64),
         matrix.indices.astype(np.uint32),
@@ -55,13 +57,13 @@ class SparseRows:
 
 
 @inline
-def _add(measure: Measure, negated: bool, x: float, y: float, first: float, second: float) -> Any:
+def _add(measure: Measure, negated: bool, x: Any, y: Any, first: Any, second: Any) -> Any:
     return (first - (x - y) * (x - y), second) if negated else measure.add((x, y, first, second))
 
 
 @inline
-def _merged(
-    measure: Measure, negated: int, left: _Compressed, i: int, right: _Compressed, j: int
+def between_rows(
+    measure: Measure, negated: int, left: Compressed, i: int, right: Compressed, j: int
 ) -> float:
     a, a_end, b, b_end, first, second = (
         left[0][i],
@@ -83,7 +85,7 @@ def _merged(
 
 
 @kernel
-def _own_sums(measure: Measure, negated: int, rows: _Compressed, sums: Array) -> None:
+def _own_sums(measure: Measure, negated: int, rows: Compressed, sums: Array) -> None:
     for row in range(len(rows[0]) - 1):
         for at in range(rows[0][row], rows[0][row + 1]):
             value, is_negated = np.float64(rows[2][at]), rows[1][at] == negated
@@ -93,77 +95,97 @@ def _own_sums(measure: Measure, negated: int, rows: _Compressed, sums: Array) ->
 
 
 @inline
-def _correct(
-    measure: Measure,
-    ratio: bool,
-    negated: bool,
-    x: float,
-    column: Any,
-    holders: _Compressed,
-    changes: Array,
-) -> None:
-    alone = _add(measure, negated, x, 0.0, 0.0, 0.0)
-    for at in range(np.uint64(holders[0][column]), np.uint64(holders[0][column + 1])):
-        row, y = holders[1][at], np.float64(holders[2][at])
-        both, other = (
-            _add(measure, negated, x, y, 0.0, 0.0),
-            _add(measure, negated, 0.0, y, 0.0, 0.0),
-        )
-        changes[0, row] += both[0] - alone[0] - other[0]
-        if ratio:
-            changes[1, row] += both[1] - alone[1] - other[1]
+def correction(measure: Measure, negated: bool, x: Any, y: Any, zero: Any) -> tuple[Any, Any]:
+    """Return what a column that two rows share adds to their own sums. It is 0 if `x` is."""
+    both = _add(measure, negated, x, y, zero, zero)
+    left, right = (
+        _add(measure, negated, x, zero, zero, zero),
+        _add(measure, negated, zero, y, zero, zero),
+    )
+    return both[0] - left[0] - right[0], both[1] - left[1] - right[1]
+
+
+class _Panels(NamedTuple):
+    """Queries, 16 to a panel. Panel `p` has the columns `columns[starts[p] : starts[p + 1]]`."""
+
+    starts: Array
+    columns: Array
+    values: Array  # a lane for each query
+    cursors: Array  # how far down each column's rows the scan has come
+    sums: Array
+    lists: Array
 
 
 @kernel
 def _shortlist(
-    lo: int,
-    hi: int,
     measure: Measure,
     ratio: bool,
+    squares: bool,
     negated: int,
-    queries: _Compressed,
-    holders: _Compressed,
-    sums: tuple[Array, Array],
-    lists: Array,
+    panels: _Panels,
+    holders: Compressed,
+    theirs: Array,
     count: int,
-    scratch: tuple[Array, Array],
+    changes: Array,
+    scratch: Array,
 ) -> None:
-    (own, theirs), (changes, values), nothing = sums, scratch, full(0.0, ONE)
-    for query in range(lo, hi):
-        for at in range(queries[0][query], queries[0][query + 1]):
-            column, x = np.int64(queries[1][at]), np.float64(queries[2][at])
-            _correct(measure, ratio, column == negated, x, column, holders, changes)
-        bound = _FAR
-        for first in range(0, changes.shape[1], WIDTH):
-            rough = load(changes, (0, first), ONE) + load(theirs, (0, first), ONE) + own[0, query]
-            store(changes, (0, first), nothing)
-            if ratio:
-                below = load(changes, (1, first), ONE) + load(theirs, (1, first), ONE)
-                rough /= below + (own[1, query] + measure.divisor)
-                store(changes, (1, first), nothing)
-            if at_most(rough, full(bound, ONE), 0):
-                store(values, 0, rough)
-                for lane in range(WIDTH):
-                    if values[lane] <= bound:
-                        insert(lists, query, pack(max(values[lane], 0.0), first + lane))
-                        bound = min(distance_of(lists[query, count - 1]) * _NO_TIE, _FAR)
+    """Scan the rows in stretches whose corrections stay in the cache, and leave those at 0."""
+    zero, bounds, values, lists = full(0.0, ONE), scratch[0], scratch[1], panels.lists
+    for panel in range(len(panels.starts) - 1):
+        first = panel * WIDTH
+        own, own_below = load(panels.sums, (0, first), ONE), load(panels.sums, (1, first), ONE)
+        for lane in range(WIDTH):
+            bounds[lane] = _FAR if first + lane < len(lists) else -np.inf
+        for lo in range(0, theirs.shape[1], _STRETCH):
+            hi = min(lo + _STRETCH, theirs.shape[1])
+            for slot in range(panels.starts[panel], panels.starts[panel + 1]):
+                column, x = panels.columns[slot], load(panels.values, slot, ONE)
+                twice = x * (2.0 if column == negated else -2.0)  # all that squares leave of it
+                at, end = np.uint64(panels.cursors[slot]), np.uint64(holders[0][column + 1])
+                while at < end and holders[1][at] < hi:
+                    row, y = holders[1][at] - lo, full(np.float64(holders[2][at]), ONE)
+                    above, below = (
+                        (twice * y, zero) if squares else correction(measure, False, x, y, zero)
+                    )
+                    store(changes, (0, row), load(changes, (0, row), ONE) + above)
+                    if ratio:
+                        store(changes, (1, row), load(changes, (1, row), ONE) + below)
+                    at += np.uint64(1)
+                panels.cursors[slot] = at
+            for row in range(np.uint64(lo), np.uint64(hi)):
+                near = np.int64(row) - lo
+                rough = load(changes, (0, near), ONE) + theirs[0, row] + own
+                store(changes, (0, near), zero)
+                if ratio:
+                    rough /= (
+                        load(changes, (1, near), ONE)
+                        + theirs[1, row]
+                        + (own_below + measure.divisor)
+                    )
+                    store(changes, (1, near), zero)
+                hits = at_most(rough, load(bounds, 0, ONE), 0)
+                if hits:
+                    store(values, 0, rough)
+                while hits:
+                    lane = trailing_zeros(hits)
+                    hits &= hits - 1
+                    insert(lists, first + lane, pack(max(values[lane], 0.0), np.int64(row)))
+                    bounds[lane] = min(distance_of(lists[first + lane, count - 1]) * _NO_TIE, _FAR)
 
 
 @kernel
 def _measure(
-    lo: int,
-    hi: int,
     measure: Measure,
     negated: int,
-    queries: _Compressed,
-    rows: _Compressed,
+    queries: Compressed,
+    rows: Compressed,
     shortlists: Array,
     lists: Array,
 ) -> None:
-    for query in range(lo, hi):
+    for query in range(len(lists)):
         for row in shortlists[query if len(shortlists) > 1 else 0]:
             if row >= 0:
-                key = pack(_merged(measure, negated, queries, query, rows, row), row)
+                key = pack(between_rows(measure, negated, queries, query, rows, row), row)
                 if key < lists[query, -1]:
                     insert(lists, query, key)
 
@@ -174,43 +196,57 @@ class InvertedIndex:
     measure: Measure
     negated: int  # a column whose squared difference is taken off, or -1
 
-    def _sums(self, rows: _Compressed) -> Array:
-        n = len(rows[0]) - 1
-        sums = aligned((2, -(-n // WIDTH) * WIDTH), np.float64)
-        sums[0, n:] = np.inf
+    def own_sums(self, rows: Compressed) -> Array:
+        """Return the two sums of each row against a row of zeros, in whole panels."""
+        sums = aligned((2, -(-(len(rows[0]) - 1) // WIDTH) * WIDTH), np.float64)
         _own_sums(self.measure, self.negated, rows, sums)
         return sums
 
     @functools.cached_property
-    def _tables(self) -> tuple[_Compressed, _Compressed, Array]:
-        rows = _compressed(self.rows.matrix)
-        return rows, _compressed(self.rows.matrix.tocsc()), self._sums(rows)
+    def _tables(self) -> tuple[Compressed, Compressed, Array]:
+        rows = compressed(self.rows.matrix)
+        return (
+            rows,
+            compressed(self.rows.matrix.tocsc()),
+            self.own_sums(rows)[:, : len(self.rows)].copy(),
+        )
+
+    def _panels(self, queries: Compressed, count: int) -> _Panels:
+        n, width = len(queries[0]) - 1, self.rows.shape[1]
+        panel, lane = np.divmod(np.repeat(np.arange(n), np.diff(queries[0])), WIDTH)
+        keys, slots = np.unique(panel * width + queries[1], return_inverse=True)
+        values, columns = aligned((len(keys), WIDTH), np.float64), keys % width
+        values[slots, lane] = queries[2]
+        starts = np.searchsorted(keys, width * np.arange(-(-n // WIDTH) + 1))
+        cursors = self._tables[1][0][columns]
+        return _Panels(
+            starts, columns, values, cursors, self.own_sums(queries), empty_lists(n, count)
+        )
+
+    def _shortlists(self, queries: Compressed, count: int) -> Array:
+        (_, holders, theirs), ratio = self._tables, isinstance(self.measure, RATIOS)
+        if isinstance(self.measure, Largest):  # a maximum cannot be corrected
+            return np.arange(len(self.rows), dtype=np.int32)[None]
+        panels, changes = (
+            self._panels(queries, count),
+            aligned((1 + ratio, _STRETCH, WIDTH), np.float64),
+        )
+        how = self.measure, ratio, isinstance(self.measure, Squares), self.negated
+        _shortlist(*how, panels, holders, theirs, count, changes, aligned((2, WIDTH), np.float64))
+        return unpack(panels.lists, count)[0]
 
     def query(self, queries: Any, k: int, workers: Workers) -> tuple[Array, Array]:
         """Return the `k` nearest rows of each query, and the measure's values."""
-        (rows, holders, theirs), sought = self._tables, _compressed(queries.matrix)
-        n, count, lists = len(self.rows), k + _SPARE, empty_lists(len(queries), k)
-        shortlists = np.arange(n, dtype=np.int32)[None]  # a maximum cannot be corrected
-        if not isinstance(self.measure, Largest):
-            rough, sums = empty_lists(len(queries), count), (self._sums(sought), theirs)
-            how = self.measure, isinstance(self.measure, RATIOS), self.negated
+        rows, (starts, columns, values) = self._tables[0], compressed(queries.matrix)
+        lists = empty_lists(len(queries), k)
 
-            def task(lo: int, hi: int) -> None:
-                scratch = aligned(theirs.shape, np.float64), np.empty(WIDTH)
-                _shortlist(lo, hi, *how, sought, holders, sums, rough, count, scratch)
+        def task(lo: int, hi: int) -> None:
+            span = slice(starts[lo], starts[hi])
+            some = starts[lo : hi + 1] - starts[lo], columns[span], values[span]
+            shortlists = self._shortlists(some, k + _SPARE)
+            _measure(self.measure, self.negated, some, rows, shortlists, lists[lo:hi])
 
-            workers.run(task, len(queries), block_rows(64 * n + 4 * len(rows[1]), multiple=1))
-            shortlists = unpack(rough, count)[0]
-        block = block_rows(256 * shortlists.shape[1] * len(rows[1]) / n, multiple=1)
-        workers.run(
-            _measure,
-            len(queries),
-            block,
-            self.measure,
-            self.negated,
-            sought,
-            rows,
-            shortlists,
-            lists,
-        )
+        exhaustive = isinstance(self.measure, Largest)
+        work = 256 * len(rows[1]) if exhaustive else 8 * len(self.rows) + len(rows[1])
+        workers.run(task, len(queries), block_rows(work, 256, 1 if exhaustive else WIDTH))
         return unpack(lists, k)

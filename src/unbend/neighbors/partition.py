@@ -21,6 +21,7 @@ _LARGEST_CELL = 200  # rows, on average, so that the work for a query hardly gro
 _SAMPLE_PER_CENTRE, _ITERATIONS = 20, 3
 _ASSIGNING_PROBES = 4  # a row that misses its very nearest centre still gets a near one
 _CELL_RECALL = 0.975  # the least share of true neighbours that the probed cells should hold
+_ROUGH_RECALL = 0.75  # from which descent can usually reach the promise
 _ROUTER_RECALL = 0.995  # the share of those cells that the router should reach
 _MOST_RANKED = 1024  # cells; data that needs more probes has them doubled by trial
 
@@ -88,8 +89,8 @@ def _ranked(router: Router, sample: Array, wanted: Array, workers: Workers) -> t
 
 def tuned(
     router: Router, sample: Array, wanted: Array, kept: Array | bool, workers: Workers
-) -> tuple[Router, int]:
-    """Return a router and a number of probes that should keep the promise.
+) -> tuple[Router, int, int]:
+    """Return a router, the probes that should keep the promise, and those for a rough search.
 
     `wanted` are the cells of the sample's true neighbours, and `kept` says which of those a scan
     of their cell will keep.
@@ -98,7 +99,7 @@ def tuned(
     slack = 1 - _ROUTER_RECALL if isinstance(router, CellIndex) else 0
     enough = np.unique(ranks[ranks >= np.quantile(ranks, _CELL_RECALL, method="higher")]) + 1
     clearing = (count for count in enough if shortfall((ranks < count) & kept) + slack <= 0)
-    return router, int(next(clearing, enough[-1]))
+    return router, int(next(clearing, enough[-1])), int(np.quantile(ranks, _ROUGH_RECALL)) + 1
 
 
 def widened(router: Router) -> Router:

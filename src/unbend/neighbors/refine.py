@@ -53,6 +53,23 @@ def rerank(queries: Array, shortlists: Array, rows: Array, k: int) -> Array:
     return lists
 
 
+@inline
+def _insert_if_new(lists: Array, row: int, k: int, key: Any) -> None:
+    if key < lists[row, k - 1]:
+        known = False
+        for slot in range(lists.shape[1]):
+            known |= (lists[row, slot] ^ key) & 0xFFFFFFFF == 0
+        if not known:
+            insert(lists, row, key)
+
+
+@kernel
+def merge(found: Array, lists: Array, k: int) -> None:
+    for row in range(len(lists)):
+        for slot in range(k):
+            _insert_if_new(lists, row, k, found[row, slot])
+
+
 @kernel
 def _link(lo: int, hi: int, lists: Array, links: Array, one_way: Array) -> None:
     """List each row's nearest, and mark those that do not list it in turn."""
@@ -103,13 +120,7 @@ def _descend(
                 seen[other & (_SEEN_SLOTS - 1)] = stamp | other
         for i in range(found):
             other = candidates[i]
-            key = pack(squared_distance(rows, row, rows, other), other)
-            if key < lists[row, k - 1]:
-                known = False
-                for slot in range(lists.shape[1]):
-                    known |= lists[row, slot] & 0xFFFFFFFF == other
-                if not known:
-                    insert(lists, row, key)
+            _insert_if_new(lists, row, k, pack(squared_distance(rows, row, rows, other), other))
 
 
 def descent_work(n_links: int) -> int:

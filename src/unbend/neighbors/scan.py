@@ -11,10 +11,25 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from unbend.neighbors.measures import ONE, TILE, Custom, Measure, tile_of
+from unbend.neighbors.measures import ONE, TILE, Custom, Measure, Squares, tile_of
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import WIDTH, at_most, depth_of, full, shift_in
-from unbend.runtime.lanes_memory import aligned, gather_columns, load, store
+from unbend.runtime.lanes import WIDTH, Lanes, at_most, depth_of, full, shift_in, total
+from unbend.runtime.lanes_distance import (
+    add_products,
+    add_squares,
+    as_floats,
+    less_twice,
+    lifted,
+    no_squares,
+)
+from unbend.runtime.lanes_memory import (
+    aligned,
+    broadcast_column,
+    gather_columns,
+    load,
+    load_some,
+    store,
+)
 from unbend.runtime.ops import maximum, minimum
 
 _SQUARE = depth_of(WIDTH)
@@ -90,6 +105,31 @@ def fill_panel(
 
 
 @inline
+def _offer(
+    sums: Lanes,
+    panel: Panel,
+    group: Array,
+    first: int,
+    first_row: int,
+    hi: int,
+    lists: Array,
+    k: int,
+) -> None:
+    """Insert those of a tile's distances that beat their queries' bounds."""
+    store(panel.tile, 0, sums)
+    for first_level in range(0, min(len(TILE), hi - first_row), 4):
+        hits = at_most(sums, load(panel.bounds, 0, ONE), first_level)
+        while hits:
+            bit = trailing_zeros(hits)
+            hits &= hits - 1
+            level, lane = first_level + (bit >> 4), bit & 15
+            if first_row + level < hi:
+                query = group[first + lane]
+                insert(lists, query, pack(panel.tile[level, lane], first_row + level))
+                panel.bounds[lane] = distance_of(lists[query, k - 1])
+
+
+@inline
 def scan_panel(
     measure: Measure,
     panel: Panel,
@@ -104,17 +144,7 @@ def scan_panel(
     """Offer `rows[lo:hi]` to the queries of a filled panel."""
     for first_row in range(lo, hi, len(TILE)):
         sums = tile_of(measure, panel.columns, rows, first_row)
-        store(panel.tile, 0, sums)
-        for first_level in range(0, min(len(TILE), hi - first_row), 4):
-            hits = at_most(sums, load(panel.bounds, 0, ONE), first_level)
-            while hits:
-                bit = trailing_zeros(hits)
-                hits &= hits - 1
-                level, lane = first_level + (bit >> 4), bit & 15
-                if first_row + level < hi:
-                    query = group[first + lane]
-                    insert(lists, query, pack(panel.tile[level, lane], first_row + level))
-                    panel.bounds[lane] = distance_of(lists[query, k - 1])
+        _offer(sums, panel, group, first, first_row, hi, lists, k)
 
 
 @kernel
@@ -144,6 +174,56 @@ def _scan_panels(
                 lists,
                 k,
             )
+
+
+@inline
+def _row_term(rows: Array, row: int) -> Any:
+    """Return the sum of `r * (r + 2 * LIFT)` over a row's bytes."""
+    sums = no_squares(rows, ONE)
+    for column in range(0, rows.shape[1], WIDTH):
+        values = load_some(rows, (row, column), rows.shape[1] - column)
+        sums = add_products(
+            lifted(no_squares(rows, ONE)), values, add_products(lifted(values), values, sums)
+        )
+    return total(sums)
+
+
+@kernel
+def _scan_sketches(
+    queries: Array,
+    groups: Array,
+    group_spans: Array,
+    rows: Array,
+    cell_starts: Array,
+    lists: Array,
+    k: int,
+    panel: Panel,
+    terms: Array,
+) -> None:
+    """In integers nothing cancels, so a distance may come from products: a third of the work."""
+    for cell in range(len(group_spans)):
+        lo, hi, begin, end = (
+            cell_starts[cell],
+            cell_starts[cell + 1],
+            group_spans[cell, 0],
+            group_spans[cell, 1],
+        )
+        for row in range(lo, hi if begin < end else lo):
+            terms[row - lo, 0] = _row_term(rows, row)
+        for first in range(begin, end if lo < hi else begin, WIDTH):
+            fill_panel(panel, queries, groups, first, end - first, lists, k)
+            own = nothing = no_squares(rows, ONE)
+            for column in range(rows.shape[1]):
+                values = load(panel.columns, column, ONE)
+                own = add_squares(values, nothing, own)
+                store(panel.columns, column, lifted(values))
+            for first_row in range(lo, hi, len(TILE)):
+                sums = no_squares(rows, TILE)
+                for column in range(rows.shape[1]):
+                    theirs = broadcast_column(rows, first_row, column, TILE)
+                    sums = add_products(load(panel.columns, column, ONE), theirs, sums)
+                sums = less_twice(own, broadcast_column(terms, first_row - lo, 0, TILE), sums)
+                _offer(as_floats(sums), panel, groups, first, first_row, hi, lists, k)
 
 
 @numba.njit(nogil=True)  # not cached: the caller's function is part of its type
@@ -186,5 +266,8 @@ def scan_groups(
         _scan_pairs(
             measure.function, measure.arguments, queries, groups, spans, rows, starts, lists
         )
+    elif isinstance(measure, Squares) and rows.dtype == np.int32:
+        terms = np.empty((np.diff(starts).max(), 1), np.int32)
+        _scan_sketches(queries, groups, spans, rows, starts, lists, k, new_panel(rows), terms)
     else:
         _scan_panels(measure, queries, groups, spans, rows, starts, lists, k, new_panel(rows))

@@ -15,7 +15,7 @@ _UNCLIPPED = 0.9995  # the share of values that must fit those levels
 _MOST_BYTES = 100_000  # beyond this, a sum of squares could overflow 32 bits
 # Narrower rows scan so fast that keeping the lists takes the time, unless there are so many that a
 # query meets far more of them.
-_LEAST_COLUMNS, _MANY_ROWS, _LEAST_OF_MANY = 96, 200_000, 32
+_LEAST_COLUMNS, _MANY_ROWS, _LEAST_OF_MANY = 96, 40_000, 32
 _SAMPLE, _ITERATIONS = 2000, 2
 
 _KEPT_VARIANCE = 0.94  # what a projection must keep for short shortlists to do

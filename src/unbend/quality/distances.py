@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from unbend.neighbors.given import GivenSpace
-from unbend.neighbors.inverted import InvertedIndex, _compressed, _correct, _merged
+from unbend.neighbors.inverted import InvertedIndex, between_rows, compressed, correction
 from unbend.neighbors.measures import ONE, RATIOS, TILE, Custom, Largest, Measure, tile_of
 from unbend.neighbors.scan import Panel, empty_lists, fill_panel, new_panel
 from unbend.neighbors.search import Distinct
@@ -156,7 +156,7 @@ def _sparse_pairs(
     measure: Measure, negated: int, rows: Any, first: Array, second: Array, out: Array
 ) -> None:
     for at in range(len(out)):
-        out[at] = _merged(measure, negated, rows, first[at], rows, second[at])
+        out[at] = between_rows(measure, negated, rows, first[at], rows, second[at])
 
 
 @kernel
@@ -165,14 +165,19 @@ def _correct_sums(
 ) -> None:
     for at in range(rows[0][row], rows[0][row + 1]):
         column, value = np.int64(rows[1][at]), np.float64(rows[2][at])
-        _correct(measure, ratio, column == negated, value, column, holders, sums)
+        for held in range(np.uint64(holders[0][column]), np.uint64(holders[0][column + 1])):
+            other, theirs = holders[1][held], np.float64(holders[2][held])
+            above, below = correction(measure, column == negated, value, theirs, 0.0)
+            sums[0, other] += above
+            if ratio:
+                sums[1, other] += below
 
 
 class _Sparse:
     def __init__(self, index: InvertedIndex, places: Array) -> None:
         self._index, self._places = index, places
-        self._rows = _compressed(index.rows.matrix)
-        self._sums = index._sums(self._rows)
+        self._rows = compressed(index.rows.matrix)
+        self._sums = index.own_sums(self._rows)
 
     def between(self, first: Array, second: Array) -> Array:
         index, out = self._index, np.empty(len(first), np.float32)
@@ -185,7 +190,7 @@ class _Sparse:
         measure, chosen = self._index.measure, self._places[targets]
         if isinstance(measure, Largest):  # a maximum cannot be corrected
             return _pair_by_pair(self, targets)
-        holders = _compressed(self._index.rows.matrix[chosen].tocsc())
+        holders = compressed(self._index.rows.matrix[chosen].tocsc())
         how = measure, isinstance(measure, RATIOS), self._index.negated
         theirs = self._sums.take(chosen, axis=1)
 

@@ -159,10 +159,11 @@ def total(_: Any, x: Any) -> Any:
     """The sum of all levels and lanes, added in a fixed order."""
 
     def generate(_: Any, builder: Any, x: Any) -> Any:
-        vector = functools.reduce(builder.fadd, levels(builder, x))
+        add = builder.add if isinstance(x.type.element.element, ir.IntType) else builder.fadd
+        vector = functools.reduce(add, levels(builder, x))
         while (count := vector.type.count) > 1:
             halves = range(count // 2), range(count // 2, count)
-            vector = builder.fadd(*(shuffle(builder, vector, vector, half) for half in halves))
+            vector = add(*(shuffle(builder, vector, vector, half) for half in halves))
         return builder.extract_element(vector, _I32(0))
 
     return x.dtype, generate

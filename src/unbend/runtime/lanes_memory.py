@@ -96,7 +96,7 @@ def load_columns(_: Any, matrix: Any, column: Any, depth: Any) -> Any:
 
 @vector_op
 def load_some(_: Any, array: Any, at: Any, count: Any) -> Any:
-    """Read fewer than 16 consecutive values; the other lanes are 0."""
+    """Read up to 16 consecutive values; the other lanes are 0."""
 
     def generate(context: Any, builder: Any, data: Any, index: Any, count: Any) -> Any:
         memory = _Memory(context, builder, array, data)
