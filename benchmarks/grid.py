@@ -18,7 +18,8 @@ from benchmarks.harness import heading, isolated, number, row, timed
 
 _NEW_SHARE = 5  # one new row for so many training rows
 _BRIEF = 0.5  # seconds; a shorter call is timed again, and the best counts
-_WARM_UP_ROWS = 4200  # enough for umap-learn to take the path that it takes on more
+# Enough to take the path of more rows. The peer's largest cells follow smaller ones of their kind.
+_WARM_UP_ROWS = {"unbend": 61_000, "peer": 4200}
 _PEER_SCRIPT = """
 import sys, pandas, umap
 points = umap.UMAP(compatibility_layout=False).fit_transform(pandas.read_csv(sys.argv[1]))
@@ -95,6 +96,7 @@ _UMAP_CELLS = [
     *_varied(Cell(kind="sparse", columns=4096), rows=(1000, 50_000)),
     *_varied(Cell(kind="hubs"), rows=(50_000,), columns=(512,)),
 ]
+_SLOW_CELLS = [Cell(rows=200_000, kind="sparse", columns=4096), Cell(rows=200_000, kind="hubs")]
 _CORNERS = {"columns": (3, 4096), "n_neighbors": (5, 200), "n_components": (1, 50)}
 _OTHER_CELLS = [
     *_varied(Cell("LaplacianEigenmaps"), rows=(100, 50_000), kind=("hubs",), **_CORNERS),
@@ -121,10 +123,8 @@ def measure(tool: str, cells: list[Cell]) -> dict[tuple[Cell, str], float]:
             continue
         X, places = cell.data(), hasattr(model, "transform")
         old, new = X[: cell.rows], X[cell.rows :]
-        if tool == "unbend" or cell.method == "UMAP":  # these compile
-            model.fit(old if tool == "unbend" else old[:_WARM_UP_ROWS]).transform(
-                new[:_WARM_UP_ROWS]
-            )
+        if tool == "unbend" or (cell.method == "UMAP" and cell.rows <= _WARM_UP_ROWS["unbend"]):
+            model.fit(old[: _WARM_UP_ROWS[tool]]).transform(new[:100])  # compiles
         seconds[cell, "fit"] = _best(model.fit, old)
         if places:
             model.transform(new[:10])  # builds what the tool builds on first use
@@ -164,8 +164,8 @@ def _table(title: str, cells: list[Cell], commands: bool) -> None:
 
 
 def run(setup: Setup) -> None:
-    _table("The grid", _UMAP_CELLS + _OTHER_CELLS, commands=True)
-    # This holds back Numba and OpenBLAS in both tools. The peer's search is Rust, and keeps AVX-512.
+    _table("The grid", _UMAP_CELLS + _SLOW_CELLS + _OTHER_CELLS, commands=True)
+    # This holds back Numba and OpenBLAS in both tools, but not the peer's search, which is Rust.
     with mock.patch.dict(
         os.environ,
         NUMBA_CPU_NAME="haswell",

@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
 from sklearn.manifold import trustworthiness
+from sklearn.metrics import silhouette_score
 
 import unbend
 from unbend.graph.fuzzy import Fuzzy
@@ -126,3 +128,9 @@ def test_extreme_parameters_give_bounded_maps(n, parameters):
 def test_bad_parameters_are_named(parameters, message):
     with pytest.raises(ValueError, match=message):
         unbend.UMAP(**parameters).fit(curved(50, 3))
+
+
+def test_a_random_start_leaves_large_clusters_whole():
+    X, labels = make_blobs(12_000, 3, centers=4, center_box=(-50, 50), random_state=0)
+    embedding = unbend.UMAP(init="random").fit_transform(X)
+    assert silhouette_score(embedding, labels, sample_size=3000, random_state=0) > 0.3

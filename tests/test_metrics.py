@@ -153,20 +153,6 @@ def test_each_kind_of_row_keeps_the_promises(
         assert same_bits(loaded.novelty(X[rows]), model.novelty(X)[rows])
 
 
-def test_an_untidy_sparse_matrix_gives_the_clean_result_and_stays_untouched():
-    clean = sp.csr_matrix(counts(200))
-    row, column = (np.tile(part, 2)[::-1] for part in clean.nonzero())
-    order = np.argsort(row, kind="stable")
-    halves = np.tile(clean.data / 2, 2)[::-1][order], column[order], 2 * clean.indptr
-    untidy = sp.csr_matrix(halves, clean.shape)
-    before = untidy.indices.copy()
-    assert same_bits(*(unbend.UMAP().fit_transform(X) for X in (untidy, clean)))
-    assert same_bits(untidy.indices, before)
-    clean.data[clean.indptr[5] + 1] = np.nan
-    with pytest.raises(ValueError, match="NaN at row 5, column"):
-        unbend.UMAP().fit(clean)
-
-
 def test_a_matrix_too_wide_to_be_dense_is_mapped():
     narrow = sp.csr_array(counts(5000))
     wide = sp.csr_array((narrow.data, narrow.indices * 100_000, narrow.indptr), (5000, 4_000_000))

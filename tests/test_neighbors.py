@@ -4,6 +4,7 @@ import pytest
 from helpers import curved, same_bits
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import unbend
@@ -118,3 +119,9 @@ def test_bad_requests_are_named():
         found.query(X, 11)
     with pytest.raises(ValueError, match="'metric' parameter"):
         unbend.nearest_neighbors(X, 3, metric="taxi")
+
+
+def test_a_query_for_many_more_neighbours_keeps_the_recall():
+    X, new = np.split(curved(8200, 30, latent=8), [8000])
+    found = unbend.nearest_neighbors(X, 5, nn_method="approximate").query(new, 100)
+    assert np.mean(found.distances <= KDTree(X).query(new, 100)[0][:, -1:] * 1.0001) > 0.95

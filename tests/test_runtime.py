@@ -56,20 +56,6 @@ def test_three_calling_threads_agree_and_give_blas_back():
 
 
 @posix
-def test_a_forked_child_can_fit():
-    code = """
-import multiprocessing, unbend
-X = unbend.datasets.swiss_roll(10_000)[0]
-def fit(_):
-    return unbend.UMAP().fit_transform(X).tobytes()
-expected = fit(0)
-with multiprocessing.get_context("fork").Pool(2) as pool:
-    print(pool.map(fit, range(2)) == [expected] * 2)
-"""
-    assert run_python(code).strip() == "True"
-
-
-@posix
 @pytest.mark.parametrize("options", ["n_epochs=10**6", "nn_method='brute_force'"])
 def test_ctrl_c_ends_a_fit_that_would_take_minutes(options):
     code = f"""

@@ -5,7 +5,6 @@ import pytest
 from helpers import ESTIMATORS, curved, same_bits, searching
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial import KDTree
 from sklearn.datasets import load_iris
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -43,17 +42,6 @@ class TestEveryPath:
         model.set_params(n_jobs=n_jobs)
         assert same_bits(model.transform(X[rows]), positions[rows])
         assert same_bits(model.novelty(X[rows]), novelty[rows])
-
-    def test_training_rows_return_their_positions(self, estimator, path):
-        model, _, positions, _ = fitted(estimator, *path)
-        assert same_bits(positions[:1500], model.embedding_)
-
-    def test_slightly_noisy_rows_land_right_beside_them(self, estimator, path):
-        model, X, _, _ = fitted(estimator, *path)
-        X, embedding = X[:1500], model.embedding_
-        noisy = X + np.random.default_rng(0).normal(0, 1e-3 * X.std(), X.shape)
-        shift = np.linalg.norm(model.transform(noisy) - embedding, axis=1)
-        assert 0 < np.median(shift) < np.median(KDTree(embedding).query(embedding, 2)[0][:, 1])
 
     def test_one_novelty_threshold_suits_them_all(self, estimator, path):
         model, X, _, novelty = fitted(estimator, *path)

@@ -9,8 +9,9 @@ from anndata import AnnData
 from unbend.anndata.keys import features, neighbor_settings
 from unbend.estimators.eigenmaps import LaplacianEigenmaps
 from unbend.estimators.functions import nearest_neighbors
-from unbend.estimators.given_graph import GraphUMAP, fuzzy_weights
+from unbend.estimators.given_graph import fuzzy_weights, lay_out
 from unbend.estimators.transformer import as_graph
+from unbend.estimators.umap import UMAP
 
 
 def neighbors(
@@ -116,7 +117,7 @@ def umap(
         X = features(adata, used.get("use_rep"), used.get("n_pcs")) if used else None
     except ValueError:  # a graph from elsewhere may come without its features
         X = None
-    model = GraphUMAP(
+    model = UMAP(
         n_components=n_components,
         min_dist=min_dist,
         spread=spread,
@@ -131,7 +132,7 @@ def umap(
         n_jobs=n_jobs,
     )
     lengths = adata.obsp.get(settings.get("distances_key", "distances"))
-    points = model.lay_out(sp.csr_array(adata.obsp[key]), lengths, X)
+    points = lay_out(model, sp.csr_array(adata.obsp[key]), lengths, X)
     adata = adata.copy() if copy else adata
     adata.obsm[key_added or "X_umap"] = points
     adata.uns[key_added or "umap"] = {"params": {"a": model.a_, "b": model.b_}}

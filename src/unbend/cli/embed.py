@@ -10,9 +10,10 @@ import numpy as np
 
 import unbend
 from unbend.cli.arguments import METHODS, PARAMETERS, flag
-from unbend.cli.files import check_outputs, column_named, source_of, speaker
+from unbend.cli.files import check_outputs, source_of, speaker
 from unbend.cli.plot import PICTURES, draw
 from unbend.cli.prepare import gap_column, load_input, report_gaps, spread_out
+from unbend.io.columns import column_named
 from unbend.io.read import PIPE
 from unbend.io.single_cell import MAP_KEYS
 from unbend.io.write import FORMATS, Mapped, write

@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 import unbend
-from unbend.cli.files import check_outputs, column_named, options_of, read_map, speaker
+from unbend.cli.files import check_outputs, options_of, speaker
+from unbend.io.columns import column_named
 from unbend.io.joining import annotations
+from unbend.io.maps import read_map
 from unbend.io.numbers import NumberReader, as_numpy, filled, is_text
 from unbend.io.rows import Columns, Rows
 from unbend.runtime.jit import Array

@@ -10,11 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from unbend import quality
-from unbend.cli.files import Say, check_outputs, column_named, read_map, source_of, speaker
+from unbend.cli.files import Say, check_outputs, source_of, speaker
 from unbend.cli.prepare import Prepared, load_input, spread_out
 from unbend.cli.transform import blocks_for
 from unbend.estimators.load import load
+from unbend.io.columns import column_named
 from unbend.io.joining import annotations, disagreeing
+from unbend.io.maps import read_map
 from unbend.io.numbers import as_numpy, filled
 from unbend.io.read import PIPE, naming, read
 from unbend.io.rows import Options, Rows, joined, listed, silence, unnamed

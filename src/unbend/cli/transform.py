@@ -14,7 +14,8 @@ from unbend.cli.files import Say, check_outputs, options_of, source_of, speaker
 from unbend.cli.prepare import Prepared, gap_column, report_gaps, spread_out
 from unbend.estimators.load import load
 from unbend.estimators.preparation import Counts, Filling
-from unbend.io.features import Choice, Matcher, select, transposed
+from unbend.io.features import Choice, select, transposed
+from unbend.io.matching import Matcher
 from unbend.io.read import naming, read, read_blocks
 from unbend.io.rows import silence
 from unbend.io.single_cell import MAP_KEYS

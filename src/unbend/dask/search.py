@@ -14,20 +14,12 @@ from unbend.dask.arrays import blocks_of
 from unbend.linalg.pca import principal_axes
 from unbend.neighbors.cells import nearest_cells
 from unbend.neighbors.exact import ExactIndex
-from unbend.neighbors.partition import by_cell, cell_count, kmeans, shortfall, tuned, widened
-from unbend.neighbors.scan import NO_ROW, unpack
+from unbend.neighbors.keys import NO_ROW, renumbered, unpack
+from unbend.neighbors.partition import by_cell, cell_count, kmeans, reaching, shortfall, tuned
 from unbend.neighbors.search import Distinct, Lists, lists_of
-from unbend.neighbors.shards import (
-    OUTLINE_AXES,
-    Piece,
-    Plan,
-    Survey,
-    Surveyor,
-    assembled,
-    renumbered,
-    shards_of_cells,
-)
+from unbend.neighbors.shards import Piece, Plan, assembled, shards_of_cells
 from unbend.neighbors.space import DenseSpace
+from unbend.neighbors.survey import OUTLINE_AXES, Survey, Surveyor
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers
@@ -182,4 +174,4 @@ def search_cluster(
             if k == 1 or shortfall(hits[:, 1:]) <= 0 or plan.n_probes == len(shards):
                 return Found(data, lists_of(data, indices, squared), hashes)
             n_probes = min(2 * plan.n_probes, len(shards))
-            plan = replace(plan, router=widened(plan.router), n_probes=n_probes)
+            plan = replace(plan, router=reaching(plan.router, 2), n_probes=n_probes)

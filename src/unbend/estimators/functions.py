@@ -1,6 +1,6 @@
 """Stages of the estimators that are useful alone: the neighbour search and the landmark start."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_matrix, at_least, wa
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import tile
 from unbend.neighbors.door import distinct_rows
+from unbend.neighbors.partition import reaching
 from unbend.neighbors.search import Distinct, put_self_first, search
 from unbend.neighbors.supplied import supplied_lists
 from unbend.runtime.jit import Array
@@ -39,6 +40,7 @@ class Neighbors:
     _data: Distinct = field(repr=False)
     _device: str = field(repr=False)
     _columns: list[Any] = field(repr=False)  # their names, if the data was a frame
+    _tuned_to: int = field(repr=False)  # the neighbours of the first search
 
     def query(self, X: Any, n_neighbors: int | None = None, n_jobs: int | None = -1) -> "Neighbors":
         """Find the nearest rows of the searched data for new rows.
@@ -47,8 +49,7 @@ class Neighbors:
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
         n_neighbors : int, optional
-            By default, as many as in the first search. An approximate index is tuned to that
-            number, so its recall falls for many more.
+            By default, as many as in the first search.
         n_jobs : int, default=-1
             Threads to use; -1 means all cores.
 
@@ -69,9 +70,10 @@ class Neighbors:
         k = int(k)
         with start_engine(self._device, n_jobs) as engine:
             queries = data.space.rows(X, engine.workers)
-            indices, squared = engine.query(data, queries, min(k, len(data)))
+            wider = replace(data, index=reaching(data.index, k / self._tuned_to))
+            indices, squared = engine.query(wider, queries, min(k, len(data)))
         indices, lengths = data.with_repeats(indices, data.space.lengths(squared), k)
-        return Neighbors(indices, data.space.distances(lengths), data, self._device, self._columns)
+        return replace(self, indices=indices, distances=data.space.distances(lengths))
 
 
 @validate_params(
@@ -135,7 +137,7 @@ def nearest_neighbors(
     indices = np.column_stack([everyone, lists.indices])
     indices, lengths = data.with_repeats(indices, np.pad(lists.lengths, ((0, 0), (1, 0))), k)
     indices = put_self_first(indices[data.places])
-    return Neighbors(indices, data.space.distances(lengths[data.places]), data, device, columns)
+    return Neighbors(indices, data.space.distances(lengths[data.places]), data, device, columns, k)
 
 
 @validate_params(

@@ -35,34 +35,27 @@ def fuzzy_weights(found: Neighbors, n_jobs: int | None) -> sp.csr_matrix:
     return matrix
 
 
-class GraphUMAP(UMAP):
-    """Lays out weights that were made elsewhere."""
-
-    def lay_out(self, weights: sp.csr_array, lengths: Any, X: Any) -> Array:
-        """Return the map. `lengths` and `X` only guide the start, and either may be `None`."""
-        self._validate_params()
-        n = weights.shape[0]
-        if not (np.isfinite(weights.data) & (weights.data >= 0)).all():
-            raise ValueError("The graph has a negative or non-finite weight.")
-        with start_engine("cpu", self.n_jobs) as engine:
-            if X is None:  # rows at distance 0 from themselves, with nothing else known
-                selves = sp.csr_array((np.zeros(n), np.arange(n), np.arange(n + 1)))
-                data = distinct_rows(selves, "precomputed", None, 0, engine.workers)
-            else:
-                data = distinct_rows(as_matrix(X), "euclidean", None, 0, engine.workers)
-            # Only the graph says which rows belong together, so equal features are not merged.
-            rows: Any = data.index.rows[data.places]
-            data = Distinct(data.space, ExactIndex(rows), np.arange(n))
-            self._check_against(weights)
-            self._graph = _graph_of(weights, lengths)
-            unused = Lists(np.empty((len(data), 0), np.int32), np.empty((len(data), 0), np.float32))
-            job = Job(
-                data, unused, generator(self.random_state), engine, Progress(self.verbose), None
-            )
-            return self._embed(job)
-
-    def _connect(self, job: Job, fuzzy: Fuzzy, limit: float | None = None) -> Graph:
-        return self._graph
+def lay_out(model: UMAP, weights: sp.csr_array, lengths: Any, X: Any) -> Array:
+    """Map weights made elsewhere. `lengths` and `X` only guide the start, and may be `None`."""
+    model._validate_params()
+    model._check_against(weights)
+    n = weights.shape[0]
+    if not (np.isfinite(weights.data) & (weights.data >= 0)).all():
+        raise ValueError("The graph has a negative or non-finite weight.")
+    with start_engine("cpu", model.n_jobs) as engine:
+        if X is None:  # rows at distance 0 from themselves, with nothing else known
+            selves = sp.csr_array((np.zeros(n), np.arange(n), np.arange(n + 1)))
+            data = distinct_rows(selves, "precomputed", None, 0, engine.workers)
+        else:
+            data = distinct_rows(as_matrix(X), "euclidean", None, 0, engine.workers)
+        # Only the graph says which rows belong together, so equal features are not merged.
+        rows: Any = data.index.rows[data.places]
+        data = Distinct(data.space, ExactIndex(rows), np.arange(n))
+        no_lists = Lists(np.empty((n, 0), np.int32), np.empty((n, 0), np.float32))
+        job = Job(
+            data, no_lists, generator(model.random_state), engine, Progress(model.verbose), None
+        )
+        return model._lay_out(job, _graph_of(weights, lengths))
 
 
 def _graph_of(weights: sp.csr_array, lengths: Any) -> Graph:

@@ -35,6 +35,7 @@ def parameters_from(archive: Archive, names: list[str]) -> dict[str, Any]:
     """Return the stored parameters. One that is newer than the file keeps its default."""
     stored = [name for name in names if f"parameters.{name}" in archive]
     parameters = {name: archive.value(f"parameters.{name}", object) for name in stored}
+    archive.value("parameters.n_jobs", int | None)  # the only one that a fitted model still reads
     if isinstance(keywords := parameters.get("metric_kwds"), list):
         parameters["metric_kwds"] = {
             name: archive.value(f"metric_kwds.{name}", object) for name in keywords

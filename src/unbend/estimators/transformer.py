@@ -56,7 +56,13 @@ class NeighborsTransformer(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Index the rows of `X`. `y` is ignored."""
+        """Index the rows of `X`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+        y : ignored
+        """
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
         self.neighbors_ = nearest_neighbors(
             X, **self.get_params() | {"n_neighbors": self.n_neighbors + 1}
@@ -64,10 +70,21 @@ class NeighborsTransformer(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> sp.csr_matrix:
-        """Return the graph of `X` on itself."""
+        """Return the graph of `X` on itself.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+        y : ignored
+        """
         return as_graph(self.fit(X).neighbors_, len(self.neighbors_.indices))
 
     def transform(self, X: Any) -> sp.csr_matrix:
-        """Return the distances from the rows of `X` to their nearest training rows."""
+        """Return the distances from the rows of `X` to their nearest training rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+        """
         check_is_fitted(self)
         return as_graph(self.neighbors_.query(X, n_jobs=self.n_jobs), len(self.neighbors_.indices))

@@ -15,6 +15,7 @@ from unbend.estimators.inputs import as_map, at_least, is_supplied
 from unbend.graph import supervised
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
+from unbend.graph.tiles import Tiles
 from unbend.layout import adam, levels, sgd
 from unbend.layout.curve import Curve, QuickCurve, fit_ab
 from unbend.layout.density import Density, data_radii
@@ -22,6 +23,7 @@ from unbend.layout.place import balanced_unit
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import new_key
+from unbend.runtime.progress import Advance
 from unbend.runtime.warn import warn
 from unbend.start.scale import scaled
 
@@ -56,8 +58,8 @@ class UMAP(FuzzyEmbedder):
         The start. An array of shape (n_rows, n_components) is centred and rescaled, unless
         `n_epochs` is 0.
     n_epochs : int, optional
-        By default from 400 for small inputs down to 130 for large ones (500 and 200 with
-        `optimizer="sgd"`). 0 returns the start.
+        By default from 400 for small inputs down to 72 for large ones, which are first laid out
+        as coarser graphs (500 and 200 with `optimizer="sgd"`). 0 returns the start.
     learning_rate : float, default=1.0
         Scales the size of the steps.
     repulsion_strength : float, default=1.0
@@ -251,35 +253,53 @@ class UMAP(FuzzyEmbedder):
             raise ValueError("With precomputed_knn, mark far neighbours as -1 to disconnect them.")
 
     def _embed(self, job: Job) -> Array:
-        graph, curve, settings = self._prepare(job)
-        key, given = new_key(job.rng), not isinstance(self.init, str)
+        return self._lay_out(job, self._graph(job))
+
+    def _lay_out(self, job: Job, graph: Graph) -> Array:
+        settings = self._settings(graph)
         density = self._density(graph) if self.densmap else None
         graph, classes = self._supervise(job, graph)
         with job.progress.stage("start"):
             tiles, points = self._start(job, graph)
-            if given and not settings.n_epochs:
+            if not isinstance(self.init, str) and not settings.n_epochs:
                 return self._finish(job, graph, points.astype(np.float32), settings)
-            if classes is not None and not given:
+            if classes is not None and isinstance(self.init, str):
                 points = supervised.gathered(points, classes, self.target_weight)
             points = scaled(points, graph, job.rng, not settings.warm_up) * np.float32(self.spread)
         with job.progress.stage("layout", settings.n_epochs) as advance:
-            quick = replace(settings, curve=QuickCurve(*curve))
-            if settings.n_epochs and self._untangles(graph):
-                how = quick, job.engine.optimize, job.rng, job.workers
-                points = levels.untangled(graph, tiles, points, *how)
-            if self.optimizer == "sgd":
-                points = sgd.optimize(graph, points, curve, settings, key, advance)
-            elif density:
-                points = adam.optimize(tiles, points, quick, key, job.workers, advance, density)
-            else:
-                points = job.engine.optimize(tiles, points, quick, key, advance)
+            points = self._optimize(job, graph, tiles, points, settings, density, advance)
         points -= points[job.data.places].mean(axis=0, dtype=float)
         return self._finish(job, graph, points, settings)
+
+    def _optimize(
+        self,
+        job: Job,
+        graph: Graph,
+        tiles: Tiles,
+        points: Array,
+        settings: adam.Settings,
+        density: Density | None,
+        advance: Advance,
+    ) -> Array:
+        key, quick = new_key(job.rng), replace(settings, curve=QuickCurve(*self._curve()))
+        if self.optimizer == "sgd":
+            return sgd.optimize(graph, points, self._curve(), settings, key, advance)
+        if density:
+            return adam.optimize(tiles, points, quick, key, job.workers, advance, density)
+        if settings.n_epochs and self._untangles(graph):
+            how = quick, job.engine.optimize, job.rng, job.workers, self.init == "random"
+            points, quick = (
+                levels.untangled(graph, tiles, points, *how),
+                replace(quick, warm_up=0.0),
+            )
+        return job.engine.optimize(tiles, points, quick, key, advance)
 
     def _untangles(self, graph: Graph) -> bool:
         """Whether coarser graphs are laid out first. A start that the caller gave is respected."""
         plain = self.optimizer == "adam" and not self.densmap and isinstance(self.init, str)
-        return plain and len(graph) >= levels.LEAST_ROWS
+        return plain and len(graph) >= (
+            levels.LEAST_UNORDERED if self.init == "random" else levels.LEAST_ROWS
+        )
 
     def _density(self, graph: Graph) -> Density:
         return Density(data_radii(graph), self.dens_lambda, self.dens_frac, self.dens_var_shift)
@@ -300,35 +320,40 @@ class UMAP(FuzzyEmbedder):
         embedding = as_map(embedding, "embedding", (len(job.data.places), self.n_components))
         if (embedding[job.data.firsts][job.data.places] != embedding).any():
             warn("Equal rows of X have different coordinates; all take those of the first.")
-        graph, curve, settings = self._prepare(job)
+        graph = self._graph(job)
+        settings = self._settings(graph)
         points = embedding[job.data.firsts].astype(np.float32)
-        unit = balanced_unit(graph, points, curve, settings, job.rng)
+        unit = balanced_unit(graph, points, self._curve(), settings, job.rng)
         return self._finish(job, graph, points, settings, unit)
 
-    def _prepare(self, job: Job) -> tuple[Graph, Curve, adam.Settings]:
-        """Make the graph, and fill in the parameters that were left open."""
+    def _graph(self, job: Job) -> Graph:
         options = self.local_connectivity, self.bandwidth, self.set_op_mix_ratio
-        graph = self._connect(job, Fuzzy(*map(float, options)), self.disconnection_distance)
+        return self._connect(job, Fuzzy(*map(float, options)), self.disconnection_distance)
+
+    def _curve(self) -> Curve:
+        return Curve.of(self.a_, self.b_, self.spread)
+
+    def _settings(self, graph: Graph) -> adam.Settings:
+        """Fill in the parameters that were left open."""
         if self.a is None or self.b is None:
             self.a_, self.b_ = fit_ab(float(self.min_dist), float(self.spread))
         else:
             self.a_, self.b_ = float(self.a), float(self.b)
         default_epochs = adam.default_epochs if self.optimizer == "adam" else sgd.default_epochs
         usual = default_epochs(len(graph)) * (_DENSMAP_EPOCHS if self.densmap else 1)
-        usual = round(usual * levels.FINE_SHARE) if self._untangles(graph) else usual
+        if self._untangles(graph) and len(graph) >= levels.LEAST_ROWS:
+            usual = round(usual * levels.FINE_SHARE)
         self.n_epochs_ = usual if self.n_epochs is None else int(self.n_epochs)
         # These starts pile up distant rows, which full repulsion at once would shatter.
         rough = isinstance(self.init, str) and self.init in ("spectral", "random")
-        curve = Curve.of(self.a_, self.b_, self.spread)
-        settings = adam.Settings(
-            curve,
+        return adam.Settings(
+            self._curve(),
             self.n_epochs_,
             float(self.learning_rate) * (_DENSMAP_RATE if self.densmap else 1),
             float(self.repulsion_strength) * (_DENSMAP_REPULSION if self.densmap else 1),
             int(self.negative_sample_rate),
             _WARM_UP if rough else 0.0,
         )
-        return graph, curve, settings
 
     def _narrow(self, kept: Array) -> None:
         """Place new rows among these distinct rows only."""

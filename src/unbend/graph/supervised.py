@@ -24,7 +24,7 @@ def _one_per_row(y: Any, n: int) -> Array:
     return y.reshape(n, -1)
 
 
-def _unlabelled(label: Any) -> bool:
+def unlabelled(label: Any) -> bool:
     return label is None or str(label) in ("-1", "-1.0", "nan", "<NA>")
 
 
@@ -39,9 +39,9 @@ def classes_of(y: Any, data: Distinct) -> Array:
         if y.dtype == object
         else np.unique(y[:, 0], return_inverse=True)
     )
-    if any(isinstance(label, Real) and not _unlabelled(label) and label % 1 for label in labels):
+    if any(isinstance(label, Real) and not unlabelled(label) and label % 1 for label in labels):
         raise ValueError("y has fractions, so it holds no classes. Set target_metric='l2'.")
-    known = [-1 if _unlabelled(x) else numbers.setdefault(x, len(numbers)) for x in labels]
+    known = [-1 if unlabelled(x) else numbers.setdefault(x, len(numbers)) for x in labels]
     codes = np.array(known)[codes]
     low, high = np.full(len(data), len(numbers)), np.full(len(data), -1)
     np.minimum.at(low, data.places[codes >= 0], codes[codes >= 0])

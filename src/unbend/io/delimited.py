@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from unbend.io.heading import HEAD_ROWS, Heading, Record, data_rows, find_heading, usual_width
+from unbend.io.body import data_rows
+from unbend.io.heading import HEAD_ROWS, Heading, Record, find_heading, usual_width
 from unbend.io.numbers import is_word, looks_numeric
 from unbend.io.rows import Options, Rows
 

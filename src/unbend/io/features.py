@@ -1,4 +1,4 @@
-"""Takes the features out of a file's rows: as chosen for a fit, or as a model expects them."""
+"""Takes the features for a fit out of a file's rows."""
 
 import re
 from collections import defaultdict
@@ -13,12 +13,11 @@ import scipy.sparse as sp
 
 from unbend.io.numbers import NumberReader, is_text
 from unbend.io.roles import check_numbers, reason_to_carry
-from unbend.io.rows import Options, Rows, listed, of_matrix, silence, unique_names, unnamed
+from unbend.io.rows import Options, Rows, listed, of_matrix, unique_names, unnamed
 from unbend.runtime.jit import Array
 
 _LEAST_SUMMED = 5  # rows; with fewer, the last could be their sum by chance
 _ROUNDED = 1e-3  # how closely a printed total matches
-_ENOUGH_GENES = 0.8  # of those that a model uses; other releases of a genome lack a few
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,12 @@ class Choice:
     labels: Sequence[str] = ()  # carried if they hold classes
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     return re.sub(r"[\s_]+", "", name).casefold()
 
 
 def _alike(name: str, names: Collection[str]) -> list[str]:
-    return [name] if name in names else [one for one in names if _loosely(one) == _loosely(name)]
+    return [name] if name in names else [one for one in names if loosely(one) == loosely(name)]
 
 
 def find_column(name: str, names: Collection[str]) -> str:
@@ -56,7 +55,7 @@ def _expand(requests: Iterable[str], names: Collection[str]) -> set[str]:
     return found
 
 
-def _stacked(columns: list[Array]) -> Array:
+def stacked(columns: list[Array]) -> Array:
     return np.array(columns).T
 
 
@@ -130,7 +129,7 @@ def select(rows: Rows, choice: Choice, options: Options) -> Rows:
     if others:
         options.say(f"Not mapping: {others}. Change this with --use, --carry or --columns.")
     result = replace(
-        rows, columns=carried, matrix=_stacked(list(features.values())), names=list(features)
+        rows, columns=carried, matrix=stacked(list(features.values())), names=list(features)
     )
     _check_not_totalled(result)
     return result
@@ -143,65 +142,3 @@ def transposed(rows: Rows) -> Rows:
     columns = {"name": pa.array(rows.names)} if rows.names and rows.has_header else {}
     matrix = sp.csr_array(rows.matrix.T) if sp.issparse(rows.matrix) else rows.matrix.T
     return of_matrix(matrix, columns, names=names, is_counts=rows.is_counts)
-
-
-class Matcher:
-    """Finds a model's features in each block of a file: by name, or by position if need be."""
-
-    def __init__(
-        self, names: list[str] | None, count: int, needed: Array | None, options: Options
-    ) -> None:
-        """Of counts, only most of the `needed` features must be there; others are taken as 0."""
-        self._names, self._count, self._needed, self._options = names, count, needed, options
-        self._reader = NumberReader(options.decimal)
-        self._sources: list[str | None] | None = None
-
-    def __call__(self, rows: Rows) -> Rows:
-        if self._sources is None:
-            self._sources = self._match(rows)
-        found = [name for name in self._sources if name is not None]
-        if rows.matrix is None:
-            numbers = self._reader.read(rows, found)
-            matrix = _stacked([check_numbers(rows, name, numbers.get(name)) for name in found])
-            carried = {name: rows.columns[name] for name in rows.columns if name not in numbers}
-            rows = replace(rows, columns=carried, matrix=matrix, names=found)
-        if not self._sources or rows.names == self._sources:
-            return rows
-        positions = {name: i for i, name in enumerate(rows.names or ())}
-        pairs = [(positions[name], i) for i, name in enumerate(self._sources) if name is not None]
-        if len(pairs) == self._count:
-            return replace(rows, matrix=rows.matrix[:, [i for i, _ in pairs]], names=self._names)
-        moves = sp.csr_array(
-            (np.ones(len(pairs)), tuple(zip(*pairs, strict=True))), (len(positions), self._count)
-        )
-        return replace(rows, matrix=sp.csr_array(rows.matrix) @ moves, names=self._names)
-
-    def _match(self, rows: Rows) -> list[str | None]:
-        """Return the file's name for each feature, or nothing to take its matrix as it is."""
-        offered = dict.fromkeys(rows.columns if rows.matrix is None else rows.names or ())
-        if self._names and offered:
-            loose = {_loosely(name): name for name in offered}
-            sources = [n if n in offered else loose.get(_loosely(n)) for n in self._names]
-            absent = [n for n, source in zip(self._names, sources, strict=True) if source is None]
-            if not absent:
-                return sources
-            if (
-                self._needed is not None
-                and np.mean([sources[i] is not None for i in self._needed]) >= _ENOUGH_GENES
-            ):
-                self._options.say(f"Took {len(absent):,} genes that the file lacks as 0.")
-                return sources
-            if rows.has_header and not all(re.fullmatch(r"column_\d+", n) for n in self._names):
-                raise ValueError(f"The model needs columns that the file lacks: {listed(absent)}.")
-        if rows.matrix is None and len(offered) != self._count:
-            offered = dict.fromkeys(
-                select(rows, Choice(), replace(self._options, say=silence)).names or ()
-            )
-        if (count := len(offered) if rows.matrix is None else rows.matrix.shape[1]) != self._count:
-            raise ValueError(
-                f"The model has {self._count:,} features, but the file has {count:,}, and there "
-                "are no names on both sides to match them by."
-            )
-        if offered:
-            self._options.say(f"Matched the features by position: {listed(offered)}.")
-        return list(offered) if rows.matrix is None else []

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
-from unbend.io.heading import HEAD_ROWS, Record, data_rows, find_heading, numeric_columns
+from unbend.io.body import data_rows
+from unbend.io.heading import HEAD_ROWS, Record, find_heading, numeric_columns
 from unbend.io.numbers import MISSING, looks_numeric
 from unbend.io.rows import Options, Rows, chosen_part
 

@@ -19,6 +19,7 @@ from unbend.runtime.progress import Advance, no_progress
 from unbend.runtime.threads import Workers
 
 LEAST_ROWS = 60_000  # a smaller map untangles by itself
+LEAST_UNORDERED, _UNORDERED_EPOCHS = 300, 400  # the same from a random start; its coarsest level
 FINE_SHARE = 0.55  # of the usual epochs, which is all that the rows themselves then need
 _MOST_ROWS = 100_000  # on the coarsest level
 # Epochs on a coarse level: the larger the graph, the more tangles it starts with.
@@ -36,8 +37,9 @@ def untangled(
     optimize: Optimize,
     rng: np.random.Generator,
     workers: Workers,
+    unordered: bool = False,
 ) -> Array:
-    """Return a better start."""
+    """Return a better start. An `unordered` one is coarsened until noise cannot tangle it."""
     groups, coarse = coarsened(graph, workers)
     if not 1 < len(coarse) < len(graph) / 2:
         return start
@@ -46,9 +48,13 @@ def untangled(
     n_epochs, rate = (
         float(np.interp(np.log(len(graph)), np.log(_ROWS), ends)) for ends in (_EPOCHS, _RATE)
     )
-    if len(coarse) > _MOST_ROWS:
-        points = untangled(coarse, coarse_tiles, points, settings, optimize, rng, workers)
-        n_epochs, rate = _EPOCHS[0], _RATE[0]
+    if len(coarse) > (LEAST_UNORDERED if unordered else _MOST_ROWS):
+        points = untangled(
+            coarse, coarse_tiles, points, settings, optimize, rng, workers, unordered
+        )
+        n_epochs, rate, settings = _EPOCHS[0], _RATE[0], replace(settings, warm_up=0.0)
+    elif unordered:
+        n_epochs, rate = _UNORDERED_EPOCHS, _RATE[1]
     rough = replace(
         settings,
         n_epochs=int(n_epochs),

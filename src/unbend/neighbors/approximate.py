@@ -8,7 +8,7 @@ from unbend.neighbors.cells import CellIndex, Router, Sketched, nearest_cells
 from unbend.neighbors.distinct import inverse, reorder
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.measures import Squares
-from unbend.neighbors.partition import by_cell, cell_count, kmeans, shortfall, tuned, widened
+from unbend.neighbors.partition import by_cell, cell_count, kmeans, reaching, shortfall, tuned
 from unbend.neighbors.refine import descend, descent_work
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array
@@ -120,7 +120,7 @@ def _search_until_recall(
         if trial.n_probes < index.n_probes:
             trial = replace(trial, n_probes=min(n_probes, index.n_probes))
         else:
-            trial = replace(trial, router=widened(trial.router), n_probes=n_probes)
+            trial = reaching(trial, 2)
 
 
 def approximate_neighbors(

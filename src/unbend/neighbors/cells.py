@@ -6,9 +6,10 @@ import numpy as np
 
 from unbend.neighbors.distinct import inverse
 from unbend.neighbors.exact import ExactIndex, scan_all
+from unbend.neighbors.keys import NO_ROW, empty_lists, unfilled_lists, unpack
 from unbend.neighbors.measures import Measure, cost_of
 from unbend.neighbors.refine import merge, rerank
-from unbend.neighbors.scan import NO_ROW, empty_lists, scan_groups, unfilled_lists, unpack
+from unbend.neighbors.scan import scan_groups
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes import WIDTH

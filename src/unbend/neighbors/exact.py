@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unbend.neighbors.keys import empty_lists, unpack
 from unbend.neighbors.measures import SQUARES, Measure, cost_of
-from unbend.neighbors.scan import empty_lists, scan_groups, unpack
+from unbend.neighbors.scan import scan_groups
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers, block_rows

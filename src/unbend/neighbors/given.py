@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.neighbors.keys import NO_ROW, unpack
 from unbend.neighbors.metrics import Metric, check_finite
-from unbend.neighbors.scan import NO_ROW, unpack
 from unbend.neighbors.space import BLOCK_VALUES, LARGEST, Space, unit_scale
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers

@@ -12,8 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from unbend.neighbors.keys import distance_of, empty_lists, insert, pack, unpack
 from unbend.neighbors.measures import ONE, RATIOS, Largest, Measure, Squares
-from unbend.neighbors.scan import distance_of, empty_lists, insert, pack, unpack
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.keys import mix
 from unbend.runtime.lanes import WIDTH, at_most, full

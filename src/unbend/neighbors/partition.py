@@ -1,6 +1,8 @@
 """Cuts rows into cells by k-means. Many centres are themselves indexed by cells, and so on."""
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -102,9 +104,9 @@ def tuned(
     return router, int(next(clearing, enough[-1])), int(np.quantile(ranks, _ROUGH_RECALL)) + 1
 
 
-def widened(router: Router) -> Router:
-    """Return a router that looks twice as far."""
-    if isinstance(router, ExactIndex):
-        return router
-    n_probes = min(2 * router.n_probes, router.n_cells)
-    return replace(router, router=widened(router.router), n_probes=n_probes)
+def reaching(index: Any, factor: float) -> Any:
+    """Return an index that scans so many times as many cells, if it has any."""
+    if not isinstance(index, CellIndex) or factor <= 1:
+        return index
+    n_probes = min(math.ceil(factor * index.n_probes), index.n_cells)
+    return replace(index, router=reaching(index.router, factor), n_probes=n_probes)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from unbend.neighbors.keys import empty_lists, insert, pack
 from unbend.neighbors.measures import ONE
-from unbend.neighbors.scan import empty_lists, insert, pack
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.lanes import WIDTH, depth_of, total
 from unbend.runtime.lanes_distance import add_squares, as_floats, no_squares

@@ -1,8 +1,7 @@
 """Scan rows for the nearest to each query: the inner loop of every index.
 
-A query's best rows so far are a sorted list of 64-bit keys, a measure's value above the row
-number. Ties therefore go to the lower row, whatever the order of the scan. Distances are summed
-from differences, so nothing cancels and no result depends on the other queries.
+Distances between floats are summed from differences, so nothing cancels, and no result depends on
+the other queries.
 """
 
 from typing import Any, NamedTuple
@@ -11,9 +10,10 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from unbend.neighbors.keys import distance_of, insert, pack
 from unbend.neighbors.measures import ONE, TILE, Custom, Measure, Squares, tile_of
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import WIDTH, Lanes, at_most, depth_of, full, shift_in, total
+from unbend.runtime.lanes import WIDTH, Lanes, at_most, depth_of, total
 from unbend.runtime.lanes_distance import (
     add_products,
     add_squares,
@@ -30,48 +30,9 @@ from unbend.runtime.lanes_memory import (
     load_some,
     store,
 )
-from unbend.runtime.ops import maximum, minimum
 
 _SQUARE = depth_of(WIDTH)
 _ROUNDING, _LARGEST = 1e-5, 1e38  # limits on what a custom metric may return
-NO_ROW = 0x7F800000_FFFFFFFF  # infinitely far, and row -1
-
-
-def unfilled_lists(n: int, k: int) -> Array:
-    """Make room for `n` lists of at least `k` keys."""
-    return aligned((n, -(-k // WIDTH) * WIDTH), np.int64)
-
-
-def empty_lists(n: int, k: int) -> Array:
-    lists = unfilled_lists(n, k)
-    lists.fill(NO_ROW)
-    return lists
-
-
-def unpack(lists: Array, k: int) -> tuple[Array, Array]:
-    """Return the rows and the squared distances of the first `k` keys of each list."""
-    halves = lists.view(np.int32)
-    return halves[:, 0 : 2 * k : 2].copy(), halves[:, 1 : 2 * k : 2].view(np.float32).copy()
-
-
-@inline
-def pack(squared_distance: Any, row: int) -> Any:
-    return (np.int64(np.float32(squared_distance).view(np.int32)) << 32) | row
-
-
-@inline
-def distance_of(key: Any) -> Any:
-    return np.int32(key >> 32).view(np.float32)
-
-
-@inline
-def insert(lists: Array, query: int, key: Any) -> None:
-    """Put a key in its place in a sorted list, without a branch. The last key drops out."""
-    before = full(np.int64(0), ONE)
-    for first in range(0, lists.shape[1], WIDTH):
-        keys = load(lists, (query, first), ONE)
-        store(lists, (query, first), minimum(keys, maximum(shift_in(before, keys), key)))
-        before = keys
 
 
 class Panel(NamedTuple):

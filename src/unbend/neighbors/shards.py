@@ -9,19 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unbend.linalg.pca import principal_axes, project
-from unbend.neighbors.cells import CellIndex, Router, nearest_cells, probes_of
-from unbend.neighbors.distinct import row_hashes
-from unbend.neighbors.exact import ExactIndex
-from unbend.neighbors.scan import NO_ROW
+from unbend.linalg.pca import principal_axes
+from unbend.neighbors.cells import CellIndex, Router, probes_of
+from unbend.neighbors.keys import NO_ROW, renumbered
 from unbend.neighbors.sketch import coordinates
 from unbend.neighbors.space import DenseSpace
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import start_workers
 
-OUTLINE_AXES = 8  # principal components of every row that are gathered, to guide the start
 _QUERIES = 8192  # scanned at once
-_ROW_BITS = 2**32 - 1
 _SPLIT_SAMPLE, _SPLIT_ITERATIONS = 2000, 3
 
 
@@ -32,42 +28,6 @@ class Piece(NamedTuple):
 
     def take(self, chosen: Array) -> "Piece":
         return Piece(*(part[chosen] for part in self))
-
-
-class Survey(NamedTuple):
-    """What one block of the data tells."""
-
-    hashes: Array
-    cells: Array
-    outline: Array
-    nearest: Array  # keys of its distinct rows nearest each of the checks
-
-
-def renumbered(keys: Array, numbers: Array) -> Array:
-    """Replace the rows in a scan's keys. A gap stays one."""
-    rows = keys.astype(np.int32)
-    return np.where(rows < 0, keys, keys & ~_ROW_BITS | numbers[rows])
-
-
-@dataclass(frozen=True)
-class Surveyor:
-    space: DenseSpace
-    router: Router
-    axes: Array
-    checks: Array  # rows whose true neighbours will show the recall
-    k: int
-
-    def survey(self, block: Array, first_row: int) -> Survey:
-        with start_workers(1) as workers:
-            rows = self.space.rows(block, workers, first_row)
-            hashes, cells = row_hashes(rows, workers), nearest_cells(rows, self.router, workers)
-            outline = project(rows, self.axes, workers)[:, :OUTLINE_AXES].copy()
-        firsts = np.sort(np.unique(hashes, return_index=True)[1])
-        distinct = ExactIndex(
-            rows if len(firsts) == len(rows) else rows[firsts], self.space.measure
-        )
-        nearest = renumbered(distinct.nearest(self.checks, self.k)[:, : self.k], first_row + firsts)
-        return Survey(hashes, cells, outline, nearest)
 
 
 def shards_of_cells(centres: Array, sizes: Array, most_rows: int) -> Array:

@@ -127,7 +127,11 @@ class DenseSpace(Space):
         def widest() -> float:
             step = max(1, BLOCK_VALUES // columns)
             blocks = (metric.coordinates(X[lo : lo + step]) for lo in range(0, n, step))
-            return max(extents(block).max(initial=0) for block in blocks) or 1.0
+            return (
+                max(extents(block).max(initial=0) for block in blocks)
+                or np.abs(centre).max()
+                or 1.0
+            )
 
         sampled = extents(sample)
         typical = np.quantile(sampled, _TYPICAL, method="lower") if len(sampled) else widest()

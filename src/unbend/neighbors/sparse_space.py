@@ -50,8 +50,8 @@ class SparseSpace(Space):
         full = np.flatnonzero(np.bincount(matrix.indices) > _NEARLY_FULL * X.shape[0])
         sample = matrix[:: -(-X.shape[0] // _SAMPLE)][:, full].toarray()
         space = replace(space, centred=full, centre=np.sort(sample, axis=0)[len(sample) // 2])
-        if not (sizes := np.abs(space._weighted(X, 0).data)).size:
-            return space
+        if not (sizes := np.abs(space._weighted(X, 0).data)).size:  # all rows are equal
+            return replace(space, scale=unit_scale(np.abs(space.centre).max(initial=0)))
         return replace(
             space, scale=min(unit_scale(np.median(sizes)), ROOMY * unit_scale(sizes.max()))
         )

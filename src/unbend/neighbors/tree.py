@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unbend.neighbors.keys import empty_lists, unpack
 from unbend.neighbors.measures import ONE, SQUARES
-from unbend.neighbors.scan import Panel, empty_lists, fill_panel, new_panel, scan_panel, unpack
+from unbend.neighbors.scan import Panel, fill_panel, new_panel, scan_panel
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.keys import below, mix
 from unbend.runtime.lanes import WIDTH, at_most, full

@@ -14,8 +14,9 @@ from scipy.spatial.distance import cdist
 
 from unbend.neighbors.given import GivenSpace
 from unbend.neighbors.inverted import InvertedIndex, between_rows, compressed, correction
+from unbend.neighbors.keys import empty_lists
 from unbend.neighbors.measures import ONE, RATIOS, TILE, Custom, Largest, Measure, tile_of
-from unbend.neighbors.scan import Panel, empty_lists, fill_panel, new_panel
+from unbend.neighbors.scan import Panel, fill_panel, new_panel
 from unbend.neighbors.search import Distinct
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes import WIDTH

@@ -7,13 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_map, as_matrix, at_least
+from unbend.graph.supervised import unlabelled
 from unbend.neighbors.door import distinct_rows
 from unbend.neighbors.search import Distinct
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
 CONSTRAINTS = {"n_neighbors": [at_least(1)], **SEARCH_CONSTRAINTS}
-_NO_LABEL = "-1", "-1.0", "nan", "<NA>"  # as text; a class may well be called "None"
 
 
 @dataclass(frozen=True)
@@ -46,4 +46,4 @@ def classes_of(labels: Any, n: int) -> Array:
     if labels.dtype == object:  # mixed kinds cannot be sorted, but their names can
         labels = np.array(["nan" if label is None else str(label) for label in labels.flat])
     kinds, classes = np.unique(labels.ravel(), return_inverse=True)
-    return np.where(np.isin(kinds.astype(str), _NO_LABEL)[classes], -1, classes)
+    return np.where(np.array(list(map(unlabelled, kinds)))[classes], -1, classes)
