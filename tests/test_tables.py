@@ -95,9 +95,9 @@ WAYS = {
         "# length mass balance\n" + plain(f[FEATURES], sep=" ", header=False)
     ),
     "spaces after commas": lambda f: plain(f, quoting=1).replace('","', '", "'),
-    "trailing commas": lambda f: plain(f, lineterminator=",\n"),
-    "trailing commas below the header": lambda f: plain(f, lineterminator=",\n").replace(
-        ",\n", "\n", 1
+    "trailing commas": lambda f: plain(f).replace("\n", ",\n"),
+    "trailing commas below the header": lambda f: (
+        plain(f).replace("\n", ",\n").replace(",\n", "\n", 1)
     ),
     "line breaks in text": lambda f: plain(f.assign(kind=f["kind"] + "\n\nsee note")),
     "thousands": lambda f: spelled(f, "{:,.2f}".format),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from unbend.linalg.eigen import ConvergenceError
     from unbend.runtime.archive import ModelFileError
 
-__version__ = "0.2.0"
+__version__ = "0.1.0"
 __all__ = [
     "UMAP",
     "ConvergenceError",

@@ -44,7 +44,7 @@ def read_npz(path: Path, options: Options) -> Rows:
 
 
 def matrix_market(path: Path) -> Any:
-    matrix = scipy.io.mmread(path)
+    matrix = scipy.io.mmread(path, spmatrix=False)
     if matrix.dtype.kind == "c":
         raise ValueError("It holds complex numbers.")
     return sp.csr_array(matrix) if sp.issparse(matrix) else matrix

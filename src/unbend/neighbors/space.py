@@ -18,6 +18,7 @@ _SAMPLE = 255  # rows that set the centre and the scale, neither of which need b
 _TYPICAL = 0.75  # the quantile of the rows' extents that is scaled to about 1
 LARGEST = 2.0**50  # in those units; beyond it, sums of squares could overflow float32
 ROOMY = 2.0**40  # where the widest value is put if it does not fit; new rows may be wider still
+_LEAST_ANGLE = 2.0**-40  # on a unit sphere, less is the rounding of equal directions
 BLOCK_VALUES = 1 << 19
 
 
@@ -135,6 +136,8 @@ class DenseSpace(Space):
 
         sampled = extents(sample)
         typical = np.quantile(sampled, _TYPICAL, method="lower") if len(sampled) else widest()
+        if metric.name in (*DIRECTIONAL, "haversine"):
+            typical = max(typical, _LEAST_ANGLE)
         space = cls(metric, columns, unit_scale(typical), centre)
         try:
             return space, space.rows(X, workers)
