@@ -127,6 +127,15 @@ def test_scattered_neighbours_are_found_whatever_the_shards(client, small_blocks
     assert same_bits(other.embedding_, model.embedding_)
 
 
+def test_rows_of_tiny_cells_get_all_their_neighbours(client, small_blocks, monkeypatch):
+    monkeypatch.setattr(search, "cell_count", lambda n: n)
+    monkeypatch.setattr(search, "tuned", lambda router, *_: (router, 1, 1))
+    monkeypatch.setattr(search, "shortfall", lambda hits: 0)
+    X = curved(2000, 20)
+    model = unbend.dask.fit(unbend.UMAP(n_epochs=0), da.from_array(X, (700, 20)))
+    assert np.diff(model.graph_.indptr).min() >= 14
+
+
 def test_a_sample_is_fitted_here(client, X):
     array = da.from_array(X, (900, 20))
     model = unbend.dask.fit(unbend.ExactUMAP(n_epochs=50), array, sample=1500)

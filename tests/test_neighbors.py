@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import unbend
+from unbend.neighbors import approximate
 
 
 def recall(X, found, rows, metric="euclidean"):
@@ -125,3 +128,23 @@ def test_a_query_for_many_more_neighbours_keeps_the_recall():
     X, new = np.split(curved(8200, 30, latent=8), [8000])
     found = unbend.nearest_neighbors(X, 5, nn_method="approximate").query(new, 100)
     assert np.mean(found.distances <= KDTree(X).query(new, 100)[0][:, -1:] * 1.0001) > 0.95
+
+
+def test_a_curve_is_not_cut_at_the_borders_of_cells():
+    along = np.random.default_rng(0).random((100_000, 1))
+    X = np.hstack([f(3 * along * np.arange(1, 9)) for f in (np.cos, np.sin)])
+    assert unbend.UMAP(n_epochs=0, nn_method="approximate").fit(X).n_connected_components_ == 1
+
+
+@pytest.mark.parametrize("latent", [14, 100])
+def test_descent_and_further_scans_reach_the_promise_without_repeats(latent, monkeypatch):
+    monkeypatch.setattr(approximate, "_USUAL_ROUNDS", 0)
+    monkeypatch.setattr(approximate, "_PAIR_COST", 0)
+    monkeypatch.setattr(approximate, "descend", spy := mock.Mock(wraps=approximate.descend))
+    X = curved(6000, 100, latent=latent, noise=0.1)
+    found, alone = (unbend.nearest_neighbors(X, nn_method="approximate", n_jobs=n) for n in (2, 1))
+    assert spy.called
+    np.testing.assert_array_equal(found.indices, alone.indices)
+    assert np.diff(np.sort(found.indices)).all()
+    radii = np.sort(cdist(X[:600], X))[:, 14:15]
+    assert np.mean(found.distances[:600, 1:] <= radii * 1.0001) > 0.95

@@ -30,6 +30,7 @@ _THINNING, _SMALL_THINNING, _AMPLE_SAMPLE = 16, 4, 20_000
 _SMALL_INPUT = 1 << 22  # bytes; so little is simply fitted here
 # A task holds several blocks, and a worker's own code takes some hundred megabytes.
 _BLOCKS_PER_THREAD, _BLOCK_BYTES, _UNLIMITED = 40, (1 << 20, 1 << 29), 1 << 31
+_OUTLINE_AXES = 8  # principal components of every row that are gathered
 _SURVEY_BYTES = 100  # for each row: its hash, cell, outline and numbers, while they are sorted
 
 
@@ -50,10 +51,12 @@ def _check_partitionable(model: Any, array: Any) -> None:
     obstacles = {
         f"{type(model).__name__} needs every row at hand": not hasattr(model, "_narrow"),
         "Sparse chunks are not partitioned": sp.issparse(array._meta),
-        f"metric={model.metric!r} is not partitioned": model.metric in (*BINARY, "precomputed"),
+        f"metric={model.metric!r} is not partitioned": model.metric in BINARY,
+        f"metric={model.metric!r} needs its metric_kwds, which a sample would misjudge": (
+            model.metric in ("seuclidean", "mahalanobis") and not model.metric_kwds
+        ),
         "Only the approximate search is partitioned": model.nn_method
         not in ("auto", "approximate"),
-        "With precomputed_knn there is no search": is_supplied(model.precomputed_knn),
     }
     for obstacle in filter(obstacles.get, obstacles):
         raise ValueError(f"{obstacle}. Give sample=, to fit that many rows and transform the rest.")
@@ -85,8 +88,9 @@ def _fit_partitioned(model: Any, array: Any, y: Any) -> None:
             del X
         with progress.stage("neighbors"):
             block_rows = max(1, _block_bytes(client) // (columns * max(4, array.dtype.itemsize)))
+            n_axes = max(_OUTLINE_AXES, int(model.n_components))
             found = search_cluster(
-                client, array, space, rows, n_others + 1, block_rows, rng, engine.workers
+                client, array, space, rows, n_others + 1, n_axes, block_rows, rng, engine.workers
             )
             warn_if_few(found.data, n_others)
             held = Distinct(space, ExactIndex(rows, space.measure), places)
@@ -129,6 +133,8 @@ def fit(estimator: Any, array: Any, y: Any = None, *, sample: int | None = None)
     estimator._validate_params()
     if sample is not None:
         check_scalar(sample, "sample", Integral, min_val=1)
+    if estimator.metric == "precomputed" or is_supplied(estimator.precomputed_knn):
+        raise ValueError("Precomputed distances leave no search to spread. Use its own fit.")
     array, names = as_rows(array)
     if sample is None:
         _check_partitionable(estimator, array)

@@ -5,6 +5,7 @@ import os
 import pickle
 from typing import Any
 
+import cloudpickle
 import dask
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -20,7 +21,7 @@ def _packed(model: Any) -> bytes:
     for name in "feature_names_in_", "_sklearn_output_config", "_weights":
         vars(lean).pop(name, None)
     lean.embedding_ = model.embedding_[:0]
-    return pickle.dumps(lean)
+    return cloudpickle.dumps(lean)
 
 
 def _place(block: Any, model: Any) -> Array:

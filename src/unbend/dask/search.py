@@ -10,7 +10,7 @@ import dask
 import numpy as np
 from distributed import wait
 
-from unbend.dask.arrays import blocks_of
+from unbend.dask.arrays import blocks_of, gathered
 from unbend.linalg.pca import principal_axes
 from unbend.neighbors.cells import nearest_cells
 from unbend.neighbors.exact import ExactIndex
@@ -19,9 +19,8 @@ from unbend.neighbors.partition import by_cell, cell_count, kmeans, reaching, sh
 from unbend.neighbors.search import Distinct, Lists, lists_of
 from unbend.neighbors.shards import Piece, Plan, assembled, shards_of_cells
 from unbend.neighbors.space import DenseSpace
-from unbend.neighbors.survey import OUTLINE_AXES, Survey, Surveyor
+from unbend.neighbors.survey import Survey, Surveyor
 from unbend.runtime.jit import Array
-from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers
 
 _CHECKS = 768  # rows whose true neighbours are found in every block
@@ -135,6 +134,7 @@ def search_cluster(
     space: DenseSpace,
     sample: Array,
     k: int,
+    n_axes: int,
     block_rows: int,
     rng: np.random.Generator,
     workers: Workers,
@@ -142,15 +142,14 @@ def search_cluster(
     """List the `k - 1` nearest others of each distinct row. `sample` holds distinct rows."""
     router = kmeans(sample, min(len(sample), cell_count(len(array))), space.measure, rng, workers)
     some = sample[rng.permutation(len(sample))[:_SOME]]
-    axes = principal_axes(some, OUTLINE_AXES, _AXES_ITERATIONS, rng)[0]
-    axes, checks = np.pad(axes, ((0, 0), (0, WIDTH - axes.shape[1]))), some[:_CHECKS].copy()
+    axes = principal_axes(some, n_axes, _AXES_ITERATIONS, rng)[0]
+    checks, blocks = some[:_CHECKS].copy(), array.rechunk({0: block_rows})
     with warnings.catch_warnings():
         warnings.filterwarnings(
             "ignore", "Sending large graph"
         )  # scattered data dies with a worker
-        survey = _survey(
-            client, array.rechunk({0: block_rows}), Surveyor(space, router, axes, checks, k)
-        )
+        surveyor = Surveyor(space, router, axes, checks, k)
+        survey = _survey(client, blocks, surveyor)
 
         hashes, firsts, places = np.unique(survey.hashes, return_index=True, return_inverse=True)
         order, starts = by_cell(survey.cells[firsts], len(router.rows))
@@ -172,6 +171,15 @@ def search_cluster(
             indices, squared = unpack(_merged(client, tasks, len(data), k), k)
             hits = squared[truth[:, 0]] <= radii[:, -1:]
             if k == 1 or shortfall(hits[:, 1:]) <= 0 or plan.n_probes == len(shards):
-                return Found(data, lists_of(data, indices, squared), hashes)
+                break
             n_probes = min(2 * plan.n_probes, len(shards))
             plan = replace(plan, router=reaching(plan.router, 2), n_probes=n_probes)
+
+        # A row whose cells were tiny has too few neighbours, and meets every row instead.
+        short = np.sort(firsts[indices[:, -1] < 0])
+        for lo in range(0, len(short), block_rows):
+            rows = space.rows(gathered(array, some := short[lo : lo + block_rows]), workers)
+            nearest = _survey(client, blocks, replace(surveyor, checks=rows)).nearest
+            found = unpack(_least_distinct(renumbered(nearest, places), k), k)
+            indices[places[some]], squared[places[some]] = found
+    return Found(data, lists_of(data, indices, squared), hashes)

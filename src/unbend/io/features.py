@@ -110,7 +110,7 @@ def select(rows: Rows, choice: Choice, options: Options) -> Rows:
     labels = {found for label in choice.labels for found in _alike(label, names)}
     open_to_use = [n for n in names if n not in carry and (n in only | use or not only)]
     numbers = NumberReader(options.decimal).read(rows, open_to_use)
-    reasons = dict.fromkeys(names, "as asked") | {
+    reasons = dict.fromkeys(names, "as chosen") | {
         name: None if name in only | use else reason_to_carry(rows, name, numbers.get(name), labels)
         for name in open_to_use
     }

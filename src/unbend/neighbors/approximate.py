@@ -8,7 +8,15 @@ from unbend.neighbors.cells import CellIndex, Router, Sketched, nearest_cells
 from unbend.neighbors.distinct import inverse, reorder
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.measures import Squares
-from unbend.neighbors.partition import by_cell, cell_count, kmeans, reaching, shortfall, tuned
+from unbend.neighbors.partition import (
+    FEWEST_PROBES,
+    by_cell,
+    cell_count,
+    kmeans,
+    reaching,
+    shortfall,
+    tuned,
+)
 from unbend.neighbors.refine import descend, descent_work
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array
@@ -18,7 +26,6 @@ _SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
 _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 768)  # multiply-adds to spend on the truth; its rows
 _TIE = 1 + 1e-5  # distances this close are equal but for rounding
 
-_FEWEST_PROBES = 4  # before descent, which cannot leave a neighbourhood that is closed
 _WORTHWHILE = 0.4  # of the recall that is missing; if a round gains less, scanning does better
 # A single pair's distance costs about this many of a scan's, and as much as so many columns more.
 _PAIR_COST, _PAIR_OVERHEAD = 4.5, 130
@@ -101,7 +108,7 @@ def _search_until_recall(
     # Where neighbours are strewn over many cells, descent finds the far ones more cheaply.
     pair_cost = _PAIR_COST + _PAIR_OVERHEAD / scanned.shape[1]
     probes_per_round = pair_cost * descent_work(k - 1) * index.n_cells / len(rows)
-    rough = max(rough, int(probes_per_round), _FEWEST_PROBES)
+    rough = max(rough, int(probes_per_round), FEWEST_PROBES)
     pays = index.n_probes > rough + _USUAL_ROUNDS * probes_per_round
     descends = pays and isinstance(index.measure, Squares)
     trial = replace(index, n_probes=rough if descends else index.n_probes)

@@ -39,7 +39,7 @@ def unpack(lists: Array, k: int) -> tuple[Array, Array]:
 
 
 @inline
-def pack(squared_distance: Any, row: int) -> Any:
+def pack(squared_distance: Any, row: Any) -> Any:
     return (np.int64(np.float32(squared_distance).view(np.int32)) << 32) | row
 
 

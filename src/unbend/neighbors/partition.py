@@ -21,7 +21,8 @@ _CELLS_PER_ROOT = 2  # cells per square root of the rows: balances choosing and 
 _LARGEST_CELL = 200  # rows, on average, so that the work for a query hardly grows with the data
 # The cells only route a search, so rough ones do: more of either gains under 1% of recall.
 _SAMPLE_PER_CENTRE, _ITERATIONS = 20, 3
-_ASSIGNING_PROBES = 4  # a row that misses its very nearest centre still gets a near one
+# A row's own cell may hold most of its neighbours, but the few beyond it hold the graph together.
+FEWEST_PROBES = 4
 _CELL_RECALL = 0.975  # the least share of true neighbours that the probed cells should hold
 _ROUGH_RECALL = 0.75  # from which descent can usually reach the promise
 _ROUTER_RECALL = 0.995  # the share of those cells that the router should reach
@@ -45,7 +46,7 @@ def _router(centres: Array, measure: Measure, rng: np.random.Generator, workers:
     above = kmeans(centres, cell_count(len(centres)), measure, rng, workers)
     order, starts = by_cell(nearest_cells(centres, above, workers), len(above.rows))
     reorder(centres, order)
-    return CellIndex(centres, above, starts, _ASSIGNING_PROBES, None, measure)
+    return CellIndex(centres, above, starts, FEWEST_PROBES, None, measure)
 
 
 def kmeans(
@@ -84,7 +85,7 @@ def _ranked(router: Router, sample: Array, wanted: Array, workers: Workers) -> t
     if isinstance(router, CellIndex):
         groups = np.searchsorted(router.starts, wanted, side="right") - 1
         above, places = _ranked(router.router, sample, groups, workers)
-        n_probes = max(int(np.quantile(places, _ROUTER_RECALL)) + 1, _ASSIGNING_PROBES)
+        n_probes = max(int(np.quantile(places, _ROUTER_RECALL)) + 1, FEWEST_PROBES)
         router = replace(router, router=above, n_probes=n_probes)
     return router, ranks
 
@@ -101,7 +102,8 @@ def tuned(
     slack = 1 - _ROUTER_RECALL if isinstance(router, CellIndex) else 0
     enough = np.unique(ranks[ranks >= np.quantile(ranks, _CELL_RECALL, method="higher")]) + 1
     clearing = (count for count in enough if shortfall((ranks < count) & kept) + slack <= 0)
-    return router, int(next(clearing, enough[-1])), int(np.quantile(ranks, _ROUGH_RECALL)) + 1
+    n_probes = min(max(int(next(clearing, enough[-1])), FEWEST_PROBES), len(router.rows))
+    return router, n_probes, int(np.quantile(ranks, _ROUGH_RECALL)) + 1
 
 
 def reaching(index: Any, factor: float) -> Any:

@@ -12,9 +12,8 @@ from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.keys import renumbered
 from unbend.neighbors.space import DenseSpace
 from unbend.runtime.jit import Array
+from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import start_workers
-
-OUTLINE_AXES = 8  # principal components of every row that are gathered, to guide the start
 
 
 class Survey(NamedTuple):
@@ -30,7 +29,7 @@ class Survey(NamedTuple):
 class Surveyor:
     space: DenseSpace
     router: Router
-    axes: Array
+    axes: Array  # principal ones, on which every row is projected to guide the start
     checks: Array  # rows whose true neighbours will show the recall
     k: int
 
@@ -38,7 +37,9 @@ class Surveyor:
         with start_workers(1) as workers:
             rows = self.space.rows(block, workers, first_row)
             hashes, cells = row_hashes(rows, workers), nearest_cells(rows, self.router, workers)
-            outline = project(rows, self.axes, workers)[:, :OUTLINE_AXES].copy()
+            count = self.axes.shape[1]
+            whole_panels = np.pad(self.axes, ((0, 0), (0, -count % WIDTH)))
+            outline = project(rows, whole_panels, workers)[:, :count].copy()
         firsts = np.sort(np.unique(hashes, return_index=True)[1])
         distinct = ExactIndex(
             rows if len(firsts) == len(rows) else rows[firsts], self.space.measure

@@ -159,6 +159,8 @@ class Archive:
         """Return an entry of the given type. A number must be finite and within its limits."""
         if name not in self or not isinstance(value := self._entries[name], kind):
             raise self.damaged(f"{name} is missing or of the wrong type")
+        if kind is int and isinstance(value, bool):
+            raise self.damaged(f"{name} is {value}, not a number")
         if kind in (int, float) and not (low <= value <= high and abs(value) < math.inf):
             raise self.damaged(f"{name} is {value}, outside {low} to {high}")
         return value
