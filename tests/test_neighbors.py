@@ -136,7 +136,7 @@ def test_a_curve_is_not_cut_at_the_borders_of_cells():
     assert unbend.UMAP(n_epochs=0, nn_method="approximate").fit(X).n_connected_components_ == 1
 
 
-@pytest.mark.parametrize("latent", [14, 100])
+@pytest.mark.parametrize("latent", [40, 100])
 def test_descent_and_further_scans_reach_the_promise_without_repeats(latent, monkeypatch):
     monkeypatch.setattr(approximate, "_USUAL_ROUNDS", 0)
     monkeypatch.setattr(approximate, "_PAIR_COST", 0)
