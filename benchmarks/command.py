@@ -9,11 +9,17 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.data import Setup
+from benchmarks.grid import Cell
 from benchmarks.harness import heading, row, timed
 
 _SCRIPT = "import sys, numpy, unbend; unbend.UMAP().fit(numpy.load(sys.argv[1]))"
+_PEER_SCRIPT = """
+import sys, pandas, umap
+points = umap.UMAP(compatibility_layout=False).fit_transform(pandas.read_csv(sys.argv[1]))
+pandas.DataFrame(points).to_csv(sys.argv[2])
+"""
 _READERS = {"csv": pd.read_csv, "parquet": pd.read_parquet, "npy": np.load}
-_REPEATS = 5
+_REPEATS = 3
 
 
 def _seconds(*words: object) -> float:
@@ -24,7 +30,19 @@ def _seconds(*words: object) -> float:
     return timed(call, repeats=_REPEATS)[0]
 
 
+def _against_the_peer() -> None:
+    heading("From CSV to CSV, as whole processes", "data", "unbend, s", "peer, s", "ratio")
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder) / "X.csv", Path(folder) / "map.csv"
+        for cell in Cell(rows=100), Cell():
+            pd.DataFrame(cell.data()[: cell.rows]).add_prefix("x").to_csv(source, index=False)
+            ours = _seconds("-m", "unbend", "embed", source, "-o", target)
+            peer = _seconds("-W", "ignore", "-c", _PEER_SCRIPT, source, target)
+            row([cell.name(), f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}"])
+
+
 def run(setup: Setup) -> None:
+    _against_the_peer()
     heading(
         "The command line on Fashion-50, in seconds",
         "command",

@@ -1,11 +1,7 @@
 """A grid of shapes and parameters on synthetic data, ranked by the ratio to each cell's peer."""
 
 import os
-import subprocess
-import sys
-import tempfile
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -20,11 +16,6 @@ _NEW_SHARE = 5  # one new row for so many training rows
 _BRIEF = 0.5  # seconds; a shorter call is timed again, and the best counts
 # Enough to take the path of more rows. The peer's largest cells follow smaller ones of their kind.
 _WARM_UP_ROWS = {"unbend": 61_000, "peer": 4200}
-_PEER_SCRIPT = """
-import sys, pandas, umap
-points = umap.UMAP(compatibility_layout=False).fit_transform(pandas.read_csv(sys.argv[1]))
-pandas.DataFrame(points).to_csv(sys.argv[2])
-"""
 
 
 @dataclass(frozen=True)
@@ -132,30 +123,8 @@ def measure(tool: str, cells: list[Cell]) -> dict[tuple[Cell, str], float]:
     return seconds
 
 
-def _commands(tool: str) -> dict[tuple[Cell, str], float]:
-    seconds = {}
-    with tempfile.TemporaryDirectory() as folder:
-        source, target = (str(Path(folder) / name) for name in ("X.csv", "map.csv"))
-        words = (
-            ["-m", "unbend", "embed", "-q", source, "-o"]
-            if tool == "unbend"
-            else ["-c", _PEER_SCRIPT, source]
-        )
-        for cell in Cell(rows=100), Cell():
-            header = ",".join(f"x{i}" for i in range(cell.columns))
-            np.savetxt(source, cell.data()[: cell.rows], "%.6g", ",", header=header, comments="")
-            command = [sys.executable, "-W", "ignore", *words, target]
-            if tool == "unbend" or not seconds:
-                subprocess.check_call(command)  # fills the tool's compile cache
-            seconds[cell, "command"] = timed(subprocess.check_call, command)[0]
-    return seconds
-
-
-def _table(title: str, cells: list[Cell], commands: bool) -> None:
-    ours, peers = (
-        isolated(measure, tool, cells) | (_commands(tool) if commands else {})
-        for tool in tools.NAMES[:2]
-    )
+def _table(title: str, cells: list[Cell]) -> None:
+    ours, peers = (isolated(measure, tool, cells) for tool in tools.NAMES[:2])
     heading(title, "method", "data", "call", "unbend, s", "peer, s", "ratio")
     ratios = {key: peers[key] / ours[key] for key in peers}
     for key in sorted(ours, key=lambda key: ratios.get(key, np.inf)):
@@ -164,7 +133,7 @@ def _table(title: str, cells: list[Cell], commands: bool) -> None:
 
 
 def run(setup: Setup) -> None:
-    _table("The grid", _UMAP_CELLS + _SLOW_CELLS + _OTHER_CELLS, commands=True)
+    _table("The grid", _UMAP_CELLS + _SLOW_CELLS + _OTHER_CELLS)
     # This holds back Numba and OpenBLAS in both tools, but not the peer's search, which is Rust.
     with mock.patch.dict(
         os.environ,
@@ -172,4 +141,4 @@ def run(setup: Setup) -> None:
         NUMBA_CPU_FEATURES="+avx2,+fma",
         OPENBLAS_CORETYPE="Haswell",
     ):
-        _table("The UMAP cells without AVX-512", _UMAP_CELLS, commands=False)
+        _table("The UMAP cells without AVX-512", _UMAP_CELLS)

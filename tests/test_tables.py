@@ -157,6 +157,7 @@ def test_any_float_and_text_survive(tmp_path_factory, values, text, separator):
         ("a,b\n<0.1,<0.1\n1.5,2\n2.5,4\n3.5,1\n", "'<0.1' at line 2"),
         ("n,a,b\n#1,1.5,2,x\n#2,2.5,3\n#3,1.5,7\n", "Line 2 has 4 cell"),
         ("n,260,280,320\n" + "x,1.5,0.5,2.5\ny,2.5,3.5,0.5\n" * 5, "--header or --no-header"),
+        ("a,b\n1.5,2\n2.5,7\n\nc,d\n3.5,1\n4.5,6\n5.5,3\n", "'c' at line 5"),
         ("a,b\nx,y\nz,w\n", "No column holds measurements"),
         ("a,b\n", "no rows"),
         ("", "no rows"),

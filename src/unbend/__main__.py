@@ -1,6 +1,6 @@
 import sys
 
-from unbend.cli import main
+from unbend.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

@@ -1,5 +1,6 @@
 """The `unbend` command. A subcommand's module loads only when it runs, so help is instant."""
 
+import gc
 import importlib
 import os
 import sys
@@ -9,6 +10,7 @@ from typing import Any
 
 from unbend.cli.arguments import parser
 
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000  # more than the imports make
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # the shell's statuses for Ctrl-C and SIGPIPE
 
 
@@ -36,3 +38,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     return 0
+
+
+def program() -> int:
+    """Run as the whole process, most of whose time can go on loading and unloading libraries."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()  # so that the exit does not search them for garbage
+    return status

@@ -3,7 +3,6 @@
 import argparse
 import sys
 import time
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ import unbend
 from unbend.cli.arguments import METHODS, PARAMETERS, flag
 from unbend.cli.files import check_outputs, source_of, speaker
 from unbend.cli.plot import PICTURES, draw
-from unbend.cli.prepare import gap_column, load_input, report_gaps, spread_out
+from unbend.cli.prepare import GAPS, load_input, report_gaps, spread_out
 from unbend.io.columns import column_named
 from unbend.io.read import PIPE
+from unbend.io.rows import Columns, Rows
 from unbend.io.single_cell import MAP_KEYS
 from unbend.io.write import FORMATS, Mapped, write
 
@@ -31,6 +31,14 @@ def _estimator(arguments: argparse.Namespace) -> Any:
     return model
 
 
+def _shown_features(arguments: argparse.Namespace, rows: Rows) -> Columns:
+    """Return the colour column first, and then the features if they are few."""
+    names = [arguments.color] if arguments.color else []
+    if arguments.plot and rows.names and len(rows.names) <= _MOST_SHOWN:
+        names += rows.names
+    return dict(column_named(name, rows) for name in names)
+
+
 def run(arguments: argparse.Namespace) -> None:
     outputs = [(arguments.output, FORMATS), (arguments.save_model, ("",))]
     outputs += [(path, PICTURES) for path in arguments.plot]
@@ -41,12 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     data = load_input(arguments, arguments.color, [], say)
     rows, gaps = data.rows, data.gaps()
-    shown = [arguments.color] if arguments.color else []
-    shown += (
-        rows.names if arguments.plot and len(rows.names or ()) <= _MOST_SHOWN and rows.names else []
-    )
-    features = dict(column_named(name, rows) for name in shown)
-    used = data.used(gaps)
+    shown, used = _shown_features(arguments, rows), data.used(gaps)
     if not (placed := len(gaps[used])):
         raise ValueError("Every row has missing values, so there is nothing to map.")
     report_gaps(int(np.count_nonzero(gaps[used])), len(rows) - placed, say)
@@ -54,30 +57,19 @@ def run(arguments: argparse.Namespace) -> None:
     X, began = data.features(used, model.n_jobs), time.perf_counter()
     points = spread_out(model.fit(X).embedding_, used, len(rows))
     say(f"Mapped {placed:,} rows with {arguments.method} in {time.perf_counter() - began:.2f} s.")
-    mapped = Mapped(rows, points, gap_column(gaps) if gaps.any() else {})
+    mapped = Mapped(rows, points, {GAPS: gaps} if gaps.any() else {})
     if arguments.output:
         write(arguments.output, [mapped], source_of(arguments), MAP_KEYS[type(model).__name__])
     if arguments.save_model:
         model._expect(data.preparation, rows.names)
         model.set_params(verbose=False).save(arguments.save_model)
-    columns = features | mapped.beside()
+
     if any(path.lower().endswith(".html") for path in arguments.plot):
-        trust = unbend.quality.reliability(
-            X, model.embedding_, metric=model.metric, n_jobs=model.n_jobs
-        )
-        columns = (
-            features
-            | replace(
-                mapped, extras=mapped.extras | {"reliability": spread_out(trust, used, len(rows))}
-            ).beside()
-        )
+        how = {"metric": model.metric, "n_jobs": model.n_jobs}
+        reliability = unbend.quality.reliability(X, model.embedding_, **how)
+        mapped.extras["reliability"] = spread_out(reliability, used, len(rows))
+    color = next(iter(shown)) if arguments.color else None
     for path in arguments.plot:
-        draw(
-            path,
-            points,
-            columns,
-            next(iter(features)) if arguments.color else None,
-            arguments.title,
-        )
+        draw(path, points, shown | mapped.beside(), color, arguments.title)
     if files := [path for path in paths if path != PIPE]:
         say(f"Wrote {', '.join(files)}. `unbend score` says how far to trust the map.")

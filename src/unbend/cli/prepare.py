@@ -21,7 +21,7 @@ from unbend.io.rows import Rows
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import start_workers
 
-_GAPS = "missing_values"
+GAPS = "missing_values"
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,6 @@ def spread_out(values: Array, used: Array | slice, n: int) -> Array:
     return whole
 
 
-def gap_column(gaps: Array) -> dict[str, Array]:
-    return {_GAPS: gaps}
-
-
 def load_input(
     arguments: argparse.Namespace, label: str | None, carried: list[str], say: Say
 ) -> Prepared:
@@ -88,6 +84,6 @@ def load_input(
 
 def report_gaps(filled: int, unplaced: int, say: Say) -> None:
     if filled:
-        say(f"Filled gaps in {filled:,} row(s) with column medians. See {_GAPS}, and --missing.")
+        say(f"Filled gaps in {filled:,} row(s) with column medians. See {GAPS}, and --missing.")
     if unplaced:
         say(f"Kept {unplaced:,} row(s) in the output without a place, for lack of values.")

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from unbend.cli.files import Say, check_outputs, options_of, source_of, speaker
-from unbend.cli.prepare import Prepared, gap_column, report_gaps, spread_out
+from unbend.cli.prepare import GAPS, Prepared, report_gaps, spread_out
 from unbend.estimators.load import load
 from unbend.estimators.preparation import Counts, Filling
 from unbend.io.features import Choice, select, transposed
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     def mapped(bar: Any) -> Iterator[Mapped]:
         for data in blocks_for(model, arguments, say):
             used = data.used(gaps := data.gaps())
-            extras = gap_column(gaps) if isinstance(data.preparation, Filling) else {}
+            extras = {GAPS: gaps} if isinstance(data.preparation, Filling) else {}
             if arguments.novelty:
                 extras["novelty"] = place(data, model.novelty, used, np.empty(0))
             yield Mapped(

@@ -136,7 +136,7 @@ def _find_header(records: list[Record], width: int, options: Options) -> tuple[i
         record = records[at]
         cells = [record[i] for i in numeric if i < len(record)]
         if len(record) == width and sum(map(looks_numeric, cells)) > sum(map(is_word, cells)):
-            if not _header_follows(records, at):
+            if (wordy and all(records[wordy[-1]])) or not _header_follows(records, at):
                 break
         elif numeric and not any(map(is_word, cells)) and wordy:
             break  # data whose numbers are all missing
