@@ -29,6 +29,7 @@ LIMIT = 700_000_000  # bytes for each worker
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     options = {"threads_per_worker": 1, "memory_limit": LIMIT, "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # 8787 may be taken
     folder = str(tmp_path_factory.mktemp("spill"))
     cluster = LocalCluster(n_workers=2, host="127.0.0.1", local_directory=folder, **options)
     with cluster, Client(cluster) as client:
