@@ -118,7 +118,7 @@ def fit(estimator: Any, array: Any, y: Any = None, *, sample: int | None = None)
     estimator : UMAP, LaplacianEigenmaps or Isomap
         With `sample`, any of the five.
     array : Dask array or frame, Zarr array, or the path of Parquet files or a `.zarr` store
-        It is read four times, and must give the same rows each time.
+        It is read at least three times, and must give the same rows each time.
     y : array-like of shape (n_rows,), optional
         Labels, as in `UMAP.fit`.
     sample : int, optional

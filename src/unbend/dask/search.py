@@ -13,6 +13,7 @@ from distributed import wait
 from unbend.dask.arrays import blocks_of, gathered
 from unbend.linalg.pca import principal_axes
 from unbend.neighbors.cells import nearest_cells
+from unbend.neighbors.distinct import inverse
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.keys import NO_ROW, renumbered, unpack
 from unbend.neighbors.partition import by_cell, cell_count, kmeans, reaching, shortfall, tuned
@@ -156,7 +157,7 @@ def search_cluster(
         hashes, firsts, k = hashes[order], firsts[order], min(k, len(order))
         numbers = np.full(len(places), -1, np.int32)
         numbers[firsts] = np.arange(len(firsts))
-        places = numbers[firsts][np.argsort(order)][places].astype(np.int64)
+        places = inverse(order)[places]
         data = Distinct(space, ExactIndex(survey.outline[firsts]), places)
 
         truth, radii = unpack(_least_distinct(renumbered(survey.nearest, places), k), k)

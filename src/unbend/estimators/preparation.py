@@ -11,7 +11,6 @@ from unbend.neighbors.metrics import check_finite
 from unbend.neighbors.space import BLOCK_VALUES
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
-from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers
 
 COUNTS_PER_CELL, LARGEST_SCORE = 1e4, 10.0  # as in scanpy's tutorial
@@ -64,19 +63,15 @@ class Counts:
     whole: bool  # whether the counts were whole numbers, so that fractions must be something else
 
     def __call__(self, X: Any, workers: Workers) -> Array:
-        count = self.axes.shape[1]
-        axes, step = (
-            np.pad(self.axes, ((0, 0), (0, -count % WIDTH))),
-            8 * BLOCK_VALUES // len(self.genes) + 1,
-        )
-        components = np.empty((X.shape[0], count), np.float32)
+        step = 8 * BLOCK_VALUES // len(self.genes) + 1
+        components = np.empty((X.shape[0], self.axes.shape[1]), np.float32)
         for lo in range(0, len(components), step):
             cells = self.comparable(X[lo : lo + step])[:, self.genes]
             scores = ((cells.toarray() - self.means) / self.deviations).clip(
                 -LARGEST_SCORE, LARGEST_SCORE
             )
             centred = (scores - self.centre).astype(np.float32)
-            components[lo : lo + step] = project(centred, axes, workers)[:, :count]
+            components[lo : lo + step] = project(centred, self.axes, workers)
         return components
 
     def comparable(self, X: Any) -> sp.csr_array:

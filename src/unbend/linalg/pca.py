@@ -58,10 +58,13 @@ def _project(lo: int, hi: int, rows: Array, panels: Array, out: Array, tile: Arr
 
 
 def project(rows: Array, axes: Array, workers: Workers) -> Array:
-    """Return `rows @ axes` for a multiple of 16 axes.
+    """Return `rows @ axes`.
 
     Not BLAS, where a row's bits depend on the size of its batch.
     """
+    count = axes.shape[1]
+    if count % WIDTH:  # the kernel takes whole panels
+        axes = np.pad(axes, ((0, 0), (0, -count % WIDTH)))
     panels = aligned((axes.shape[1] // WIDTH, len(axes), WIDTH), np.float32)
     panels[:] = axes.reshape(len(axes), -1, WIDTH).transpose(1, 0, 2)
     out = aligned((len(rows), axes.shape[1]), np.float32)
@@ -70,4 +73,4 @@ def project(rows: Array, axes: Array, workers: Workers) -> Array:
         _project(lo, hi, rows, panels, out, aligned((len(_ROWS_AT_ONCE), WIDTH), np.float32))
 
     workers.run(task, len(rows), block_rows(axes.size))
-    return out
+    return out[:, :count]

@@ -12,7 +12,6 @@ from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.keys import renumbered
 from unbend.neighbors.space import DenseSpace
 from unbend.runtime.jit import Array
-from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import start_workers
 
 
@@ -37,9 +36,7 @@ class Surveyor:
         with start_workers(1) as workers:
             rows = self.space.rows(block, workers, first_row)
             hashes, cells = row_hashes(rows, workers), nearest_cells(rows, self.router, workers)
-            count = self.axes.shape[1]
-            whole_panels = np.pad(self.axes, ((0, 0), (0, -count % WIDTH)))
-            outline = project(rows, whole_panels, workers)[:, :count].copy()
+            outline = project(rows, self.axes, workers).copy()
         firsts = np.sort(np.unique(hashes, return_index=True)[1])
         distinct = ExactIndex(
             rows if len(firsts) == len(rows) else rows[firsts], self.space.measure
