@@ -48,3 +48,12 @@ def run_python(code, *arguments, env=None):
     result = subprocess.run(command, capture_output=True, text=True, timeout=240, env=env)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def with_a_rare_group(n, columns, size, shift):
+    """The first rows are like the others, but shifted along a column that is otherwise flat."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(0, 0.02, (n, columns)).astype(np.float32)
+    X[:, :7] += rng.normal(size=(n, 7)) + 4 * rng.normal(size=(15, 7))[rng.integers(15, size=n)]
+    X[:size, -1] += shift
+    return X

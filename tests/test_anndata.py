@@ -136,3 +136,134 @@ def test_ingest_labels_new_cells_and_reports_missing_genes(cells, reference):
     query.var_names = query.var_names.str.upper()
     with pytest.raises(ValueError, match="named alike"):
         unbend.anndata.ingest(query, reference, "kind")
+
+
+def test_scanpys_other_arguments_and_newer_keys_are_taken(sc, cells):
+    unbend.anndata.neighbors(cells, random_state=3)
+    unbend.anndata.umap(cells, random_state=3)
+    newer = cells.copy()
+    newer.obsm, newer.varm = {"pca": cells.obsm["X_pca"]}, {"pca": cells.varm["PCs"]}
+    unbend.anndata.neighbors(newer, method="umap", knn=True, rng=np.random.default_rng(3))
+    unbend.anndata.umap(newer, method="umap", init_pos=None, rng=3, key_added="umap")
+    assert same_bits(newer.obsm["umap"], cells.obsm["X_umap"])
+    query = unbend.anndata.ingest(sc.AnnData(cells.X[:40], var=cells.var), newer, copy=True)
+    np.testing.assert_allclose(query.obsm["pca"], cells.obsm["X_pca"][:40], atol=1e-3)
+    for refused in {"method": "gauss"}, {"knn": False}:
+        with pytest.raises(ValueError, match="does not support"):
+            unbend.anndata.neighbors(cells, **refused)
+
+
+def test_a_graph_of_several_modalities_is_laid_out(cells):
+    unbend.anndata.neighbors(cells)
+    per_modality = {"use_rep": {"rna": "X_pca", "atac": -1}, "n_pcs": {"rna": 20, "atac": -1}}
+    cells.uns["neighbors"]["params"] |= per_modality
+    unbend.anndata.umap(cells)
+    assert vote(cells.obsm["X_umap"], codes(cells)) == 1
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_a_backed_file_gives_the_result_in_memory(sc, cells, dense, tmp_path):
+    cells.X = cells.X.toarray() if dense else cells.X
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    backed = sc.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    for adata in cells, backed:
+        unbend.anndata.neighbors(adata, use_rep="X")
+        unbend.anndata.umap(adata)
+    assert same_bits(backed.obsm["X_umap"], cells.obsm["X_umap"])
+
+
+def test_replicates_and_remote_cells_are_placed_as_the_estimator_places_them(sc, digits):
+    X, labels = (part[:600] for part in digits)
+    rows = np.repeat(X, 8, axis=0) + np.random.default_rng(0).normal(0, 0.01, (4800, 64))
+    adata = sc.AnnData(np.vstack([rows, np.full((30, 64), 99.0)]))
+    unbend.anndata.neighbors(adata, use_rep="X")
+    unbend.anndata.umap(adata)
+    points = adata.obsm["X_umap"]
+    assert vote(points[:4800:8], labels) > 0.95
+    assert np.linalg.norm(points[:4800] - points[-1], axis=1).min() > 0.5
+    assert unbend.quality.sprawl(points) < 2
+
+
+def sequenced(sc, kinds, seed):
+    """Counts of five types. Type 4 differs from type 3 in only a twentieth of the genes."""
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(0.6, 1, 600) * np.exp(
+        rng.normal(size=(5, 600)) * (rng.random((5, 600)) < 0.3)
+    )
+    rates[4] = rates[3] + 2 * (np.arange(600) < 30)
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(rates[kinds] * rng.lognormal(0, 0.3, (len(kinds), 1)))
+    adata = sc.AnnData(sp.csr_matrix(counts, dtype=np.float32))
+    adata.obs["kind"], adata.layers["counts"] = kinds.astype(str), adata.X.copy()
+    sc.pp.normalize_total(adata, target_sum=1e3)
+    sc.pp.log1p(adata)
+    return adata
+
+
+def atlas(sc, kinds, **scaling):
+    reference = sequenced(sc, np.resize(kinds, 1200), 1)
+    if scaling:
+        sc.pp.scale(reference, **scaling)
+    sc.pp.pca(reference, 30)
+    unbend.anndata.neighbors(reference)
+    unbend.anndata.umap(reference)
+    return reference
+
+
+@pytest.mark.parametrize("scaling", [{}, {"max_value": 10}])
+@pytest.mark.parametrize("missing", [0, 4])
+def test_a_type_that_the_reference_lacks_is_unmatched(sc, missing, scaling):
+    reference = atlas(sc, np.delete(np.arange(5), missing), **scaling)
+    for kinds in np.arange(400) % 5, np.arange(4000) % 5, np.full(80, missing), np.full(900, 2):
+        result = unbend.anndata.ingest(sequenced(sc, kinds, 2), reference, "kind", copy=True).obs
+        assert np.mean(result["unmatched"] == (kinds == missing)) > 0.97
+        assert (result["kind_confidence"][result["unmatched"]] < 0.5).all()
+
+
+@pytest.mark.parametrize("size", [1, 5, 30])
+def test_a_few_ordinary_cells_are_matched(sc, size):
+    query = sequenced(sc, np.arange(size) % 5, 2)
+    assert (
+        not unbend.anndata.ingest(query, atlas(sc, np.arange(5)), copy=True).obs["unmatched"].any()
+    )
+
+
+@pytest.mark.parametrize("scaling", [{}, {"max_value": 10}])
+def test_one_cell_in_a_hundred_is_novel_although_the_pca_was_learnt_on_the_reference(sc, scaling):
+    query = sequenced(sc, np.arange(3000) % 5, 2)
+    unbend.anndata.ingest(query, atlas(sc, np.arange(5), **scaling))
+    assert 0.003 < np.mean(query.obs["novelty"] > 1) < 0.03
+
+
+@pytest.mark.parametrize("centred", [True, False])
+def test_a_query_gets_the_references_scaling_however_it_comes(sc, centred):
+    reference = atlas(sc, np.arange(5), zero_center=centred, max_value=10)
+    reference.varm["PCs"][~reference.varm["PCs"].any(axis=1)] = np.nan
+    plain = sequenced(sc, np.arange(1200) % 5, 1)[::5].copy()  # the reference's own cells of a type
+    by_itself = sc.pp.scale(plain, zero_center=centred, copy=True)
+    for query in plain, by_itself, reference[::5].copy():
+        scores = unbend.anndata.ingest(query, reference, copy=True).obsm["X_pca"]
+        assert np.abs(scores - reference.obsm["X_pca"][::5]).mean() < 0.02
+
+
+def test_a_query_on_another_scale_is_refused(sc):
+    plain, scaled = atlas(sc, np.arange(5)), atlas(sc, np.arange(5), max_value=10)
+    query = sequenced(sc, np.arange(200) % 5, 2)
+    raw, unlogged = (sc.AnnData(X) for X in (query.layers["counts"], query.X.expm1() * 10))
+    for reference in plain, scaled:
+        with pytest.raises(ValueError, match="raw counts"):
+            unbend.anndata.ingest(raw, reference)
+        with pytest.raises(ValueError, match="times as wide"):
+            unbend.anndata.ingest(unlogged, reference)
+    with pytest.raises(ValueError, match="query is scaled"):
+        unbend.anndata.ingest(sc.AnnData(sc.pp.scale(query.X.toarray())), plain)
+    del scaled.var["std"]
+    with pytest.raises(ValueError, match="do not say how"):
+        unbend.anndata.ingest(query, scaled)
+
+
+def test_scanpys_reduced_blood_cells_serve_as_a_reference(sc):
+    reference = sc.datasets.pbmc68k_reduced()  # it ships with scanpy; its unused genes have NaN
+    query = unbend.anndata.ingest(reference[:200].copy(), reference, "bulk_labels", copy=True)
+    assert np.mean(query.obs["bulk_labels"] == reference.obs["bulk_labels"][:200]) > 0.75
+    assert query.obs["unmatched"].mean() < 0.05

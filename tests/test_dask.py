@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
 from distributed.core import Status
-from helpers import curved, same_bits
+from helpers import curved, same_bits, with_a_rare_group
 from sklearn.neighbors import NearestNeighbors
 
 import unbend
@@ -130,7 +130,7 @@ def test_scattered_neighbours_are_found_whatever_the_shards(client, small_blocks
 
 def test_rows_of_tiny_cells_get_all_their_neighbours(client, small_blocks, monkeypatch):
     monkeypatch.setattr(search, "cell_count", lambda n: n)
-    monkeypatch.setattr(search, "tuned", lambda router, *_: (router, 1, 1))
+    monkeypatch.setattr(search, "probe_count", lambda *_: 1)
     monkeypatch.setattr(search, "shortfall", lambda hits: 0)
     X = curved(2000, 20)
     model = unbend.dask.fit(unbend.UMAP(n_epochs=0), da.from_array(X, (700, 20)))
@@ -202,3 +202,9 @@ def test_data_larger_than_a_workers_limit_is_fitted(client):
     assert set(client.nthreads()) == before  # no worker ran out of memory and was replaced
     same_distances = latent @ np.linalg.cholesky(mixing @ mixing.T)
     assert recall(model.graph_, np.arange(1000), same_distances) > 0.95
+
+
+def test_a_rare_group_that_spans_many_cells_keeps_its_recall(client, small_blocks):
+    X = with_a_rare_group(30_000, 20, 40, 12)
+    model = unbend.dask.fit(unbend.UMAP(n_epochs=0), da.from_array(X, (7000, 20)))
+    assert recall(model.graph_, np.arange(40), X) > 0.95

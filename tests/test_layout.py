@@ -40,8 +40,9 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, kind, tol
     tiles, Y = tile(graph, workers), curved(n, n_components, seed=3) * 4
     one = np.ones(1, np.float32)
     stretches = np.column_stack([np.arange(n), np.ones((n, 2), int)])
-    every_row_repels = Schedule(stretches, one, one / 16, np.ones(1, int), 0)
-    adam = Adam(np.zeros((5, n_components, 16), np.float32), np.zeros((5, 16), np.float32))
+    every_row_repels = Schedule(stretches, one, one / 16, np.ones(1, int), 0, np.float32(0.01))
+    shapes = (5, n_components, 16), (5, 16), (5, n_components, 16)
+    adam = Adam(*(np.zeros(shape, np.float32) for shape in shapes))  # every home is the origin
     at = Positions.of(Y)
     state = kind.of(a, b, 1), every_row_repels, adam, (0, 1), at.depth
     move_tiles(0, 5, tiles, at.now, at.next, at.now, *state)
@@ -51,6 +52,7 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, kind, tol
     pull = (W * 2 * a * b * near ** (b - 1) / (1 + a * near**b))[..., None] * offsets
     push = ((2 * b / (far * (1 + a * far**b)))[..., None] * offsets).clip(-4, 4)
     expected = push.sum(axis=1) * W.sum(axis=1)[:, None] / 16 - pull.sum(axis=1)
+    expected -= 0.01 * W.sum(axis=1)[:, None] * Y
     forces = np.zeros((n + 1, n_components))
     forces[tiles.rows] = adam.means.swapaxes(1, 2) / (1 - MOMENTUM)
     np.testing.assert_allclose(forces[:n], expected, atol=tolerance * np.abs(expected).max())

@@ -222,3 +222,26 @@ def test_bad_precomputed_distances_are_named(change, message):
 def test_unsuitable_metrics_are_named(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(90 * curved(50, 2))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    "codes",
+    [
+        np.array([0, 2**24, 2**24 + 1, 2**24 + 2, 2**24 + 3]),
+        np.array([0, -(2**62), 2**62, 2**62 + 1, 2**62 + 2]),
+        np.array([0, 2**64 - 1, 2**64 - 2, 7, 2**64 - 3], np.uint64),
+        np.array([0, 0.1, np.nextafter(0.1, 1), 1e300, 1e-300]),
+    ],
+)
+def test_hamming_compares_codes_exactly(codes, container, tmp_path):
+    rng = np.random.default_rng(0)
+    plain, new = rng.integers(4, size=(300, 12)), rng.integers(5, size=(50, 12))  # 4 is unseen
+    found = unbend.nearest_neighbors(container(codes[plain]), 8, metric="hamming")
+    for rows, ours in (plain, found), (new, found.query(container(codes[new]))):
+        truth = np.sort(cdist(rows, plain, "hamming"))[:, :8]
+        np.testing.assert_allclose(ours.distances, truth, atol=1e-6)
+    model = unbend.UMAP(metric="hamming", n_epochs=0).fit(container(codes[plain]))
+    model.save(tmp_path / "model")
+    loaded = unbend.load(tmp_path / "model")
+    assert same_bits(loaded.transform(container(codes[plain])), model.embedding_)

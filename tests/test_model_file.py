@@ -141,7 +141,9 @@ def wrong_versions(value):
             value[None],
             value.astype(np.float16 if value.dtype.kind == "f" else "u1"),
         )
-        yield np.full_like(value, np.nan if value.dtype.kind == "f" else np.iinfo(np.int32).max)
+        yield np.full_like(
+            value, np.nan if value.dtype.kind == "f" else min(np.iinfo(value.dtype).max, 2**31 - 1)
+        )
         yield from (value[:-1], value[..., :0])
     else:
         yield from (None, "x", -1, 10**30, np.nan)

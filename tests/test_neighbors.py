@@ -3,7 +3,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import curved, same_bits
+from helpers import curved, same_bits, with_a_rare_group
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
@@ -140,6 +140,7 @@ def test_a_curve_is_not_cut_at_the_borders_of_cells():
 def test_descent_and_further_scans_reach_the_promise_without_repeats(latent, monkeypatch):
     monkeypatch.setattr(approximate, "_USUAL_ROUNDS", 0)
     monkeypatch.setattr(approximate, "_PAIR_COST", 0)
+    monkeypatch.setattr(approximate, "_PAIR_OVERHEAD", 0)
     monkeypatch.setattr(approximate, "descend", spy := mock.Mock(wraps=approximate.descend))
     X = curved(6000, 100, latent=latent, noise=0.1)
     found, alone = (unbend.nearest_neighbors(X, nn_method="approximate", n_jobs=n) for n in (2, 1))
@@ -148,3 +149,23 @@ def test_descent_and_further_scans_reach_the_promise_without_repeats(latent, mon
     assert np.diff(np.sort(found.indices)).all()
     radii = np.sort(cdist(X[:600], X))[:, 14:15]
     assert np.mean(found.distances[:600, 1:] <= radii * 1.0001) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("size", "shift", "columns", "metric"),
+    [
+        (40, 80, 48, "euclidean"),  # which the sketches cannot see
+        (40, 8, 48, "euclidean"),
+        (400, 5, 48, "euclidean"),
+        (200, 6, 200, "euclidean"),
+        (60, 12, 16, "manhattan"),
+    ],
+)
+def test_the_recall_holds_in_a_rare_group_that_spans_many_cells(size, shift, columns, metric):
+    X = with_a_rare_group(42_000, columns, size, shift)
+    truth = cdist(X[:size], X, metric.replace("manhattan", "cityblock"))
+    radii = np.sort(truth)[:, 14:15] * 1.0001
+    for seed in range(3):
+        found = unbend.nearest_neighbors(X, metric=metric, random_state=seed)
+        assert np.mean(found.distances[:size, 1:] <= radii) > 0.95
+        assert np.mean(found.query(X[:size]).distances[:, 1:] <= radii) > 0.95

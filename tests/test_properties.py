@@ -74,7 +74,7 @@ def tables(draw):
 def as_if_large():
     with (
         mock.patch.multiple(partition, MOST_FLAT=6, _LARGEST_CELL=3),
-        mock.patch.multiple(levels, LEAST_ROWS=100, _MOST_ROWS=20),
+        mock.patch.multiple(levels, _FIRST_LEVEL=(10, 100), _FURTHER_LEVELS=(5, 20)),
     ):
         yield
 

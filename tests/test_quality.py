@@ -309,3 +309,16 @@ def test_markers_of_a_large_frame_are_sampled_and_keep_a_rare_group():
 def test_markers_refuse_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         markers(**{"X": np.eye(4), "group": [0]} | arguments)
+
+
+def test_torn_is_the_second_largest_piece_of_any_class():
+    rng, sizes = np.random.default_rng(0), [500, 100, 200, 100, 50, 300, 300]
+    places = np.repeat(100 * np.arange(7), sizes)[:, None] + rng.normal(size=(sum(sizes), 2))
+    labels = np.repeat([0, 0, 1, 1, 1, -1, -1], sizes)
+    assert unbend.quality.torn(places, labels) == pytest.approx(100 / 350)
+    assert unbend.quality.torn(places[:500], labels[:500]) == 0
+
+
+def test_sprawl_is_the_furthest_row_in_radii_of_the_bulk():
+    ring = np.exp(2j * np.pi * np.arange(1000) / 1000).view(float).reshape(-1, 2)
+    assert unbend.quality.sprawl(np.vstack([ring, [[7, 0]]])) == pytest.approx(7, rel=0.01)

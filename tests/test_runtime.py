@@ -15,6 +15,7 @@ from helpers import ESTIMATORS, curved, run_python, same_bits, searching
 from threadpoolctl import threadpool_info
 
 import unbend
+from unbend.runtime import threads
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or signals")
 
@@ -149,3 +150,88 @@ def test_progress_shows_only_on_request(capsys):
     assert capsys.readouterr() == ("", "")
     unbend.UMAP(verbose=True, n_epochs=17).fit(X)
     assert "17/17" in capsys.readouterr().err
+
+
+SMALL_KERNEL = """
+import numba.core.event, numpy
+from unbend.neighbors.distinct import reorder
+with numba.core.event.install_recorder("numba:compile") as compiles:
+    for dtype in {dtypes}:
+        reorder(rows := numpy.arange(6, dtype=dtype).reshape(3, 2), numpy.array([2, 0, 1]))
+        assert rows.ravel().tolist() == [4, 5, 0, 1, 2, 3]
+print(bool(compiles.buffer))
+"""
+
+
+def compiled(folder, dtypes=("f4",), before=""):
+    code = before + SMALL_KERNEL.format(dtypes=dtypes)
+    return run_python(code, env=os.environ | {"NUMBA_CACHE_DIR": str(folder)}).strip() == "True"
+
+
+def test_a_damaged_or_crossed_cache_entry_is_only_a_miss(tmp_path):
+    both = "f4", "i8"
+    assert compiled(tmp_path, both)
+    assert not compiled(tmp_path, both)
+    first, second = tmp_path.rglob("*.nbc")
+    whole, other = first.read_bytes(), second.read_bytes()
+    for content in b"", whole[:-9], whole[:900] + bytes(50) + whole[950:], other:
+        first.write_bytes(content)
+        assert compiled(tmp_path, both)
+    assert not compiled(tmp_path, both)
+
+
+def test_cold_processes_that_compile_at_once_both_leave_their_entries(tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        assert all(pool.map(lambda dtype: compiled(tmp_path, [dtype]), ("f4", "i8")))
+    assert not compiled(tmp_path, ("f4", "i8"))
+
+
+@posix
+def test_a_full_disk_is_only_a_miss_and_leaves_no_draft(tmp_path):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    assert compiled(tmp_path, before=f"import sys; sys.dont_write_bytecode = True; {full}")
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_it_runs_where_numba_turns_avx_off(tmp_path):
+    code = """
+import numpy, unbend
+rng = numpy.random.default_rng(0)
+X = rng.normal(size=(1000, 4)) @ rng.normal(size=(4, 130))
+found, true = (unbend.nearest_neighbors(X, nn_method=m) for m in ("approximate", "brute_force"))
+print(numpy.mean(found.distances <= true.distances[:, -1:] * 1.0001) > 0.95)
+"""
+    environment = os.environ | {"NUMBA_ENABLE_AVX": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert run_python(code, env=environment).strip() == "True"
+
+
+def default_threads():
+    with threads.start_workers(-1) as workers:
+        return workers.count
+
+
+@pytest.mark.parametrize("variable", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])
+def test_the_default_threads_obey_limits_in_the_environment(variable, monkeypatch):
+    monkeypatch.setattr(threads, "cores", lambda: 16)
+    for name in "OMP_NUM_THREADS", "NUMBA_NUM_THREADS":
+        monkeypatch.delenv(name, raising=False)
+    for value, expected in {"3": 3, "2,1": 2, "64": 16, "": 16, "0": 16, "many": 16}.items():
+        monkeypatch.setenv(variable, value)
+        assert default_threads() == expected
+    monkeypatch.setenv(variable, "1")
+    with threads.start_workers(5) as workers:
+        assert workers.count == 5
+
+
+def test_workers_of_joblib_do_not_oversubscribe():
+    code = """
+import joblib
+def count():
+    from unbend.runtime import threads
+    threads.cores = lambda: 16
+    with threads.start_workers(-1) as workers:
+        return workers.count
+with joblib.parallel_config("loky", inner_max_num_threads=3):
+    print(*joblib.Parallel(2)(joblib.delayed(count)() for _ in range(2)))
+"""
+    assert run_python(code).split() == ["3", "3"]

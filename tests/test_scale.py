@@ -75,8 +75,7 @@ def test_a_coarse_graph_sums_the_weights_between_groups(graph, workers):
 
 @pytest.mark.parametrize("n_components", [1, 2, 5])
 def test_levels_keep_a_roll_unrolled(monkeypatch, n_components):
-    monkeypatch.setattr(levels, "LEAST_ROWS", 1000)
-    monkeypatch.setattr(levels, "_MOST_ROWS", 1000)
+    monkeypatch.setattr(levels, "_FURTHER_LEVELS", (500, 2000))
     X, sheet = unbend.datasets.swiss_roll(20_000)
     first, second = (unbend.UMAP(15, n_components, n_jobs=n).fit_transform(X) for n in (1, 2))
     assert same_bits(first, second)

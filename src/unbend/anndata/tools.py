@@ -14,15 +14,25 @@ from unbend.estimators.transformer import as_graph
 from unbend.estimators.umap import UMAP
 
 
+def _seeds(random_state: Any, rng: Any, method: str) -> Any:
+    """Check scanpy's `method`, and return what seeds the call."""
+    if method != "umap":
+        raise ValueError(f"unbend does not support method={method!r}, only 'umap'.")
+    return random_state if rng is None else rng
+
+
 def neighbors(
     adata: AnnData,
     n_neighbors: int = 15,
     n_pcs: int | None = None,
     *,
     use_rep: str | None = None,
+    knn: bool = True,
+    method: str = "umap",
     metric: str = "euclidean",
     metric_kwds: dict[str, Any] | None = None,
     random_state: int = 0,
+    rng: Any = None,
     key_added: str | None = None,
     copy: bool = False,
     n_jobs: int | None = -1,
@@ -40,19 +50,29 @@ def neighbors(
         "X" or a key of `obsm`. By default "X_pca", or `X` if there are at most 50 genes.
     metric, metric_kwds, random_state, n_jobs
         As in `unbend.UMAP`.
+    knn, method
+        Only scanpy's defaults.
+    rng : int or Generator, optional
+        scanpy's newer name for `random_state`.
     key_added : str, optional
         Write `uns[key]`, `obsp[key + "_distances"]` and `obsp[key + "_connectivities"]`, in place
         of `uns["neighbors"]`, `obsp["distances"]` and `obsp["connectivities"]`.
     copy : bool, default=False
         Return a changed copy, and leave `adata` alone.
     """
-    search = {"metric": metric, "metric_kwds": metric_kwds, "random_state": random_state}
+    if not knn:
+        raise ValueError("unbend does not support knn=False, which weighs all pairs of cells.")
+    seed, keywords = _seeds(random_state, rng, method), dict(metric_kwds) if metric_kwds else None
+    search = {"metric": metric, "metric_kwds": keywords, "random_state": seed}
     found = nearest_neighbors(features(adata, use_rep, n_pcs), n_neighbors, **search, n_jobs=n_jobs)
     adata, prefix = adata.copy() if copy else adata, f"{key_added}_" if key_added else ""
     adata.obsp[f"{prefix}distances"] = as_graph(found, adata.n_obs, skip=1)
     adata.obsp[f"{prefix}connectivities"] = fuzzy_weights(found, n_jobs)
     used = search | {"n_neighbors": found.indices.shape[1], "method": "umap"}
     used |= {"use_rep": use_rep, "n_pcs": n_pcs}
+    used["random_state"] = (
+        seed if isinstance(seed, int | np.integer) else None
+    )  # h5ad holds no generator
     adata.uns[key_added or "neighbors"] = {
         "connectivities_key": f"{prefix}connectivities",
         "distances_key": f"{prefix}distances",
@@ -63,7 +83,7 @@ def neighbors(
 
 def _start(adata: AnnData, init_pos: Any) -> Any:
     if not isinstance(init_pos, str):
-        return init_pos
+        return "landmark" if init_pos is None else init_pos
     if init_pos == "paga":
         paga = adata.uns.get("paga", {})
         if "pos" not in paga:
@@ -84,8 +104,10 @@ def umap(
     negative_sample_rate: int = 5,
     init_pos: Any = "landmark",
     random_state: int = 0,
+    rng: Any = None,
     a: float | None = None,
     b: float | None = None,
+    method: str = "umap",
     key_added: str | None = None,
     neighbors_key: str | None = None,
     copy: bool = False,
@@ -100,8 +122,10 @@ def umap(
         As in `unbend.UMAP`, with scanpy's default for `min_dist`.
     maxiter, alpha, gamma
         scanpy's names for `n_epochs`, `learning_rate` and `repulsion_strength`.
+    rng, method
+        As in `neighbors`.
     init_pos : str or array, default="landmark"
-        A start of `unbend.UMAP`, "paga", a key of `obsm`, or coordinates.
+        A start of `unbend.UMAP`, "paga", a key of `obsm`, or coordinates. `None` is the default.
     key_added : str, optional
         Write `obsm[key]` and `uns[key]`, in place of `obsm["X_umap"]` and `uns["umap"]`.
     neighbors_key : str, optional
@@ -128,7 +152,7 @@ def umap(
         negative_sample_rate=negative_sample_rate,
         a=a,
         b=b,
-        random_state=random_state,
+        random_state=_seeds(random_state, rng, method),
         n_jobs=n_jobs,
     )
     lengths = adata.obsp.get(settings.get("distances_key", "distances"))

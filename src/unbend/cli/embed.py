@@ -12,6 +12,9 @@ from unbend.cli.arguments import METHODS, PARAMETERS, flag
 from unbend.cli.files import check_outputs, source_of, speaker
 from unbend.cli.plot import PICTURES, draw
 from unbend.cli.prepare import GAPS, load_input, report_gaps, spread_out
+from unbend.cli.scaling import sampled
+from unbend.estimators.preparation import Counts
+from unbend.estimators.unseen import allow_for_pca
 from unbend.io.columns import column_named
 from unbend.io.read import PIPE
 from unbend.io.rows import Columns, Rows
@@ -61,6 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.output:
         write(arguments.output, [mapped], source_of(arguments), MAP_KEYS[type(model).__name__])
     if arguments.save_model:
+        if isinstance(data.preparation, Counts):
+            allow_for_pca(model, data.preparation.scaled(sampled(rows.matrix)), placed)
         model._expect(data.preparation, rows.names)
         model.set_params(verbose=False).save(arguments.save_model)
 

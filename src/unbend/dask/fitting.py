@@ -15,15 +15,17 @@ from unbend.estimators.base import Job
 from unbend.estimators.footprint import check_size, stored_bytes
 from unbend.estimators.inputs import is_supplied, warn_if_few
 from unbend.estimators.seen import Seen
+from unbend.neighbors.copies import near_copies
 from unbend.neighbors.distinct import drop_repeats, inverse
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.metrics import BINARY, Metric, check_finite
-from unbend.neighbors.novelty import novelty_unit
+from unbend.neighbors.novelty import NoveltyScale
 from unbend.neighbors.search import Distinct, search
 from unbend.neighbors.space import DenseSpace
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import generator
 from unbend.runtime.progress import Progress
+from unbend.runtime.threads import cores, thread_count
 
 # One row in so many is gathered, to place the cells and later new rows; more of a small input.
 _THINNING, _SMALL_THINNING, _AMPLE_SAMPLE = 16, 4, 20_000
@@ -76,7 +78,9 @@ def _fit_partitioned(model: Any, array: Any, y: Any) -> None:
     )
     model._check_against(array)
     client, rng, progress = get_client(), generator(model.random_state), Progress(model.verbose)
-    with model._all_or_nothing(), start_engine(model.device, model.n_jobs) as engine:
+    # A local cluster leaves OMP_NUM_THREADS=1 in this process, but means it for its workers.
+    n_jobs = thread_count(model.n_jobs, cores())
+    with model._all_or_nothing(), start_engine(model.device, n_jobs) as engine:
         with progress.stage("input"):
             X = gathered(array, drawn := _drawn(n, size, rng))
             for row in np.flatnonzero(~np.isfinite(X).all(axis=1))[:1]:
@@ -95,14 +99,17 @@ def _fit_partitioned(model: Any, array: Any, y: Any) -> None:
             warn_if_few(found.data, n_others)
             held = Distinct(space, ExactIndex(rows, space.measure), places)
             held, lists = search(held, n_others, "auto", rng, engine.workers)
-        points = model._embed(Job(found.data, found.lists, rng, engine, progress, y))
+            copies = near_copies(found.data, found.lists, engine.workers)
+        points = model._embed(Job(found.data, found.lists, copies, rng, engine, progress, y))
         kept, order = found.data.places[drawn[held.firsts]], np.argsort(found.hashes)
         seen = Seen(
             found.hashes[order], points[order], inverse(order)[found.data.places].astype(np.int32)
         )
         model._narrow(kept)
-        unit = novelty_unit(held, lists, engine.query)
-        model._keep(held, points[kept], max(1, lists.indices.shape[1]), unit, seen)
+        scale = NoveltyScale.of(
+            held, lists, None, near_copies(held, lists, engine.workers), engine.query
+        )
+        model._keep(held, points[kept], max(1, lists.indices.shape[1]), scale, seen)
         model.stage_seconds_ = progress.seconds
 
 

@@ -12,11 +12,19 @@ from distributed import wait
 
 from unbend.dask.arrays import blocks_of, gathered
 from unbend.linalg.pca import principal_axes
-from unbend.neighbors.cells import nearest_cells
+from unbend.neighbors.cells import nearest_cells, widened
 from unbend.neighbors.distinct import inverse
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.keys import NO_ROW, renumbered, unpack
-from unbend.neighbors.partition import by_cell, cell_count, kmeans, reaching, shortfall, tuned
+from unbend.neighbors.partition import (
+    by_cell,
+    cell_count,
+    enough,
+    kmeans,
+    probe_count,
+    ranked,
+    shortfall,
+)
 from unbend.neighbors.search import Distinct, Lists, lists_of
 from unbend.neighbors.shards import Piece, Plan, assembled, shards_of_cells
 from unbend.neighbors.space import DenseSpace
@@ -26,6 +34,10 @@ from unbend.runtime.threads import Workers
 
 _CHECKS = 768  # rows whose true neighbours are found in every block
 _SOME = 5000  # rows that give the outline's axes, and show how many guests each shard will have
+_UNCLEAR, _MOST_UNCLEAR = (
+    0.3,
+    2048,
+)  # of the usual gap between centres; rows, which cost a scan each
 _AXES_ITERATIONS = 4
 _PATIENCE, _MOST_STALLS = 5, 12  # seconds between looks at the workers; looks before giving up
 _WAYS = 6  # in a round of the shuffle; with more, pieces get so small that they fragment memory
@@ -129,6 +141,17 @@ def _merged(client: Any, tasks: list[Any], n: int, k: int) -> Array:
     return keys
 
 
+def _ill_served(indices: Array, squared: Array, gaps: Array) -> Array:
+    """Return the rows that must meet every row, since their nearest cells cannot be trusted.
+
+    Those cells were tiny, or hardly nearer than others, as in a rare group without a centre.
+    """
+    clarity = gaps / squared[:, -1].clip(np.finfo(np.float32).tiny).astype(float)
+    unclear = np.flatnonzero(clarity < _UNCLEAR * np.median(clarity))
+    unclear = unclear[np.argsort(clarity[unclear], kind="stable")[:_MOST_UNCLEAR]]
+    return np.union1d(unclear, np.flatnonzero(indices[:, -1] < 0))
+
+
 def search_cluster(
     client: Any,
     array: Any,
@@ -161,7 +184,8 @@ def search_cluster(
         data = Distinct(space, ExactIndex(survey.outline[firsts]), places)
 
         truth, radii = unpack(_least_distinct(renumbered(survey.nearest, places), k), k)
-        router, n_probes, _ = tuned(router, checks, survey.cells[firsts[truth]], True, workers)
+        router, ranks, _ = ranked(router, checks, survey.cells[firsts[truth]], workers)
+        n_probes = probe_count(enough(ranks, True, router), router)
         shards = shards_of_cells(router.rows, np.diff(starts), block_rows)
         plan = Plan(space, router, n_probes, starts, shards, k)
         while True:
@@ -174,10 +198,9 @@ def search_cluster(
             if k == 1 or shortfall(hits[:, 1:]) <= 0 or plan.n_probes == len(shards):
                 break
             n_probes = min(2 * plan.n_probes, len(shards))
-            plan = replace(plan, router=reaching(plan.router, 2), n_probes=n_probes)
+            plan = replace(plan, router=widened(plan.router, 2), n_probes=n_probes)
 
-        # A row whose cells were tiny has too few neighbours, and meets every row instead.
-        short = np.sort(firsts[indices[:, -1] < 0])
+        short = np.sort(firsts[_ill_served(indices, squared, survey.gaps[firsts])])
         for lo in range(0, len(short), block_rows):
             rows = space.rows(gathered(array, some := short[lo : lo + block_rows]), workers)
             nearest = _survey(client, blocks, replace(surveyor, checks=rows)).nearest

@@ -30,9 +30,15 @@ class Engine:
         return fuzzy.weigh(gaps, target, workers)
 
     def optimize(
-        self, tiles: Tiles, start: Array, settings: adam.Settings, key: np.uint64, advance: Advance
+        self,
+        tiles: Tiles,
+        start: Array,
+        homes: Array,
+        settings: adam.Settings,
+        key: np.uint64,
+        advance: Advance,
     ) -> Array:
-        return adam.optimize(tiles, start, settings, key, self.workers, advance)
+        return adam.optimize(tiles, start, homes, settings, key, self.workers, advance)
 
     def settle(
         self,

@@ -92,22 +92,34 @@ class TensorEngine(Engine):
         return points
 
     def optimize(
-        self, tiles: Tiles, start: Array, settings: adam.Settings, key: np.uint64, advance: Advance
+        self,
+        tiles: Tiles,
+        start: Array,
+        homes: Array,
+        settings: adam.Settings,
+        key: np.uint64,
+        advance: Advance,
     ) -> Array:
         edges, curve = TensorTiles(self.device, tiles, len(start)), _plain(settings.curve)
 
+        ends, degrees = (
+            edges.arrange(self.device.put(homes)),
+            self.device.put(tiles.degrees)[..., None],
+        )
+        schedule = adam.schedule_of(settings, len(start), key, False)
+
         def pull(points: Tensor) -> Tensor:
-            return edges.summed(
+            return (ends - points) * (degrees * float(schedule.tether)) + edges.summed(
                 points, start.shape[1], lambda offsets, at: curve.pull(offsets) * edges.weights[at]
             )
 
         points = self._move(
             edges.arrange(self.device.put(start)),
-            self.device.put(tiles.degrees)[..., None],
+            degrees,
             pull,
             lambda points, rows: points.flatten(0, 1)[edges.places[rows]],
             curve,
-            adam.schedule_of(settings, len(start), key, False),
+            schedule,
             advance,
         )
         return edges.restore(points).cpu().numpy()

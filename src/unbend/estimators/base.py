@@ -20,12 +20,14 @@ from unbend.estimators.inputs import MOST_COMPONENTS, as_matrix, is_supplied, wa
 from unbend.estimators.preparation import Preparation, preparation_entries, preparation_from
 from unbend.estimators.seen import Seen
 from unbend.estimators.stored import parameter_entries, parameters_from
+from unbend.neighbors.copies import Copies, near_copies
 from unbend.neighbors.distinct import row_hashes
 from unbend.neighbors.door import distinct_rows
-from unbend.neighbors.novelty import novelty, novelty_unit
+from unbend.neighbors.novelty import NoveltyScale
 from unbend.neighbors.search import Distinct, Lists
 from unbend.neighbors.sparse_space import SparseSpace
 from unbend.neighbors.stored import distinct_from, entries_of
+from unbend.neighbors.subset import unit_of
 from unbend.neighbors.supplied import supplied_lists
 from unbend.runtime.archive import Archive, write_archive
 from unbend.runtime.jit import Array
@@ -46,6 +48,7 @@ class Job:
 
     data: Distinct
     lists: Lists
+    copies: Copies | None
     rng: np.random.Generator
     engine: Engine
     progress: Progress
@@ -148,10 +151,12 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
                 warn_if_few(data, n_others)
             with progress.stage("neighbors"):
                 data, lists = self._neighbors(X, data, n_others, rng, engine)
-                searched = None if is_supplied(self.precomputed_knn) else lists
-                unit = novelty_unit(data, searched, engine.query)
-            points = embed(Job(data, lists, rng, engine, progress, y))
-            self._keep(data, points, max(1, lists.indices.shape[1]), unit)
+                copies = near_copies(data, lists, engine.workers)
+                foreign = is_supplied(self.precomputed_knn)
+                unit = unit_of(data, lists, engine.workers) if foreign else None
+                scale = NoveltyScale.of(data, lists, unit, copies, engine.query)
+            points = embed(Job(data, lists, copies, rng, engine, progress, y))
+            self._keep(data, points, max(1, lists.indices.shape[1]), scale)
             self.stage_seconds_ = progress.seconds
         return self
 
@@ -165,9 +170,14 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         return engine.search(data, n_others, self.nn_method, rng)
 
     def _keep(
-        self, data: Distinct, points: Array, n_others: int, unit: float, seen: Seen | None = None
+        self,
+        data: Distinct,
+        points: Array,
+        n_others: int,
+        scale: NoveltyScale,
+        seen: Seen | None = None,
     ) -> None:
-        self._data, self._points, self._n_others, self._novelty_unit = data, points, n_others, unit
+        self._data, self._points, self._n_others, self._novelty = data, points, n_others, scale
         self._n_features_out = points.shape[1]
         self._preparation: Preparation | None = None
         self._seen = seen
@@ -200,7 +210,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         """Score how far each row lies from the training data. Above 1 means unusually far.
 
         The score is the distance to the three nearest training rows, scaled so that about 99% of
-        new rows from the same source score at most 1.
+        new rows from the same source score at most 1. The scale is finer beside a dense cluster.
 
         Parameters
         ----------
@@ -211,7 +221,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         float64 array of shape (n_rows,)
         """
         return self._by_batch(
-            X, lambda rows, engine: novelty(self._data, self._novelty_unit, rows, engine.query)
+            X, lambda rows, engine: self._novelty.scores(self._data, rows, engine.query)
         )
 
     def _by_batch(self, X: Any, work: Callable[[Array, Engine], Array]) -> Array:
@@ -266,7 +276,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             "stage_seconds": self.stage_seconds_,
             "n_connected_components": self.n_connected_components_,
             "n_others": self._n_others,
-            "novelty_unit": self._novelty_unit,
+            **self._novelty.entries(),
             "points": self._points,
             **preparation_entries(self._preparation),
             **({} if self._seen is None else self._seen.entries()),
@@ -284,7 +294,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             raise archive.damaged(f"points has {points.shape[1]} columns")
         n_others = archive.value("n_others", int, 1, len(data))
         seen = Seen.from_archive(archive, points) if "seen.hashes" in archive else None
-        model._keep(data, points, n_others, archive.value("novelty_unit", float, 0), seen)
+        model._keep(data, points, n_others, NoveltyScale.from_archive(archive, len(data)), seen)
         names = archive.value("feature_names", list | None)
         model._expect(preparation_from(archive, data.space.n_features), names)
         if names is not None and (

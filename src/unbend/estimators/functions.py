@@ -11,8 +11,8 @@ from unbend.estimators.footprint import SEARCH, check_size, stored_bytes
 from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_matrix, at_least, warn_if_few
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import tile
+from unbend.neighbors.cells import widened
 from unbend.neighbors.door import distinct_rows
-from unbend.neighbors.partition import reaching
 from unbend.neighbors.search import Distinct, put_self_first, search
 from unbend.neighbors.supplied import supplied_lists
 from unbend.runtime.jit import Array
@@ -70,7 +70,7 @@ class Neighbors:
         k = int(k)
         with start_engine(self._device, n_jobs) as engine:
             queries = data.space.rows(X, engine.workers)
-            wider = replace(data, index=reaching(data.index, k / self._tuned_to))
+            wider = replace(data, index=widened(data.index, k / self._tuned_to))
             indices, squared = engine.query(wider, queries, min(k, len(data)))
         indices, lengths = data.with_repeats(indices, data.space.lengths(squared), k)
         return replace(self, indices=indices, distances=data.space.distances(lengths))

@@ -20,6 +20,7 @@ from unbend.estimators.inputs import (
     is_supplied,
 )
 from unbend.estimators.stored import graph_entries, graph_from
+from unbend.graph.disconnection import connected
 from unbend.graph.edges import Graph, list_matrix
 from unbend.graph.export import FittedWeights, Weights
 from unbend.graph.fuzzy import Fuzzy
@@ -27,10 +28,7 @@ from unbend.graph.tiles import Tiles, tile
 from unbend.layout.adam import Settings
 from unbend.layout.curve import AnyCurve
 from unbend.layout.place import Placer
-from unbend.neighbors.metrics import BOUNDS
 from unbend.neighbors.search import Lists
-from unbend.neighbors.space import Space
-from unbend.neighbors.sparse_space import SparseSpace
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import new_key
@@ -43,7 +41,6 @@ MOST_EPOCHS = 1_000_000
 _PLACING_EPOCHS, _PLACING_RATE = 1 / 3, 1 / 8
 # It is also an extra among rows already in balance: full repulsion would push it to their rim.
 _PLACING_REPULSION = 0.8
-_ROUNDING = 1 - 1e-6
 _INVERSE_NEIGHBORS = 10
 
 FUZZY_CONSTRAINTS = {
@@ -56,13 +53,6 @@ FUZZY_CONSTRAINTS = {
     "negative_sample_rate": [at_least(0, 2**20)],
     "device": [str],
 }
-
-
-def _no_overlap(space: Space) -> float:
-    """Return the distance of rows with nothing in common. Only ties would choose among those."""
-    if isinstance(space, SparseSpace) and space.metric.name == "cosine":
-        return 1.0
-    return BOUNDS.get(space.metric.name, np.inf)
 
 
 class FuzzyEmbedder(Embedder):
@@ -86,15 +76,11 @@ class FuzzyEmbedder(Embedder):
 
     def _connect(self, job: Job, fuzzy: Fuzzy, limit: float | None = None) -> Graph:
         """Make the graph, without the edges of length `limit` or more."""
-        self._fuzzy = fuzzy
+        self._fuzzy, self._limit = fuzzy, None if limit is None else float(limit)
         with job.progress.stage("graph"):
-            lists, space = job.lists, job.data.space
-            limit = _no_overlap(space) if limit is None else limit
-            if limit < np.inf and not is_supplied(self.precomputed_knn):
-                cut = space.distances(lists.lengths) >= limit * _ROUNDING
-                lists = Lists(
-                    np.where(cut, -1, lists.indices), np.where(cut, np.inf, lists.lengths)
-                )
+            lists = job.lists
+            if not is_supplied(self.precomputed_knn):
+                lists = connected(lists, job.data.space, limit)
             return fuzzy.graph(lists, job.workers, job.engine.weigh)
 
     def _start(self, job: Job, graph: Graph) -> tuple[Tiles, Array]:
@@ -125,11 +111,13 @@ class FuzzyEmbedder(Embedder):
             learning_rate=settings.learning_rate * _PLACING_RATE,
             repulsion_strength=settings.repulsion_strength * _PLACING_REPULSION,
             warm_up=0.0,
+            tether=0.0,
         )
         self._placer = Placer(points, unit, placing, int(new_key(job.rng)))
         return points
 
     def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
+        lists = connected(lists, self._data.space, self._limit)
         weights = self._fuzzy.directed(lists.lengths, engine.workers, engine.weigh)
         return self._placer.place(lists.indices, weights, engine.settle, engine.workers)
 
@@ -161,6 +149,7 @@ class FuzzyEmbedder(Embedder):
         return graph_entries(self._weights) | {
             "fuzzy.local_connectivity": self._fuzzy.local_connectivity,
             "fuzzy.bandwidth": self._fuzzy.bandwidth,
+            "fuzzy.limit": self._limit,
             "place.unit": placer.unit,
             "place.key": placer.key,
             "place.n_epochs": settings.n_epochs,
@@ -175,6 +164,8 @@ class FuzzyEmbedder(Embedder):
         self._fuzzy = Fuzzy(
             value("fuzzy.local_connectivity", float, 0), value("fuzzy.bandwidth", float, 0)
         )
+        limit = "fuzzy.limit" if archive.version >= 3 else "parameters.disconnection_distance"
+        self._limit = value(limit, int | float | None) if limit in archive else None
         settings = Settings(
             self._restore_curve(archive),
             value("place.n_epochs", int, 0, MOST_EPOCHS),

@@ -2,7 +2,9 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 # These only tune umap-learn's own algorithms.
 _IGNORED = {
@@ -10,7 +12,9 @@ _IGNORED = {
     "coarse_layout_weights",
     "coarsen_on_layout_weights",
     "compatibility_layout",
+    "ensure_all_finite",
     "exclude_graph_neighbors",
+    "force_all_finite",
     "force_approximation_algorithm",
     "init_rescale",
     "init_scale_factor",
@@ -40,14 +44,19 @@ _FIXED = {
 }
 
 
-def accepting_habits(constructor: Callable[..., None]) -> Callable[..., None]:
-    """Let a constructor take these arguments, which stay out of its signature and parameters."""
+def _without_habits(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments that unbend has a parameter for."""
+    for name, only in _FIXED.items():
+        if ((value := arguments.get(name, only)) or None) != (only or None):
+            raise ValueError(f"unbend does not support {name}={value!r}, only {only!r}.")
+    return {name: arguments[name] for name in arguments if name not in {*_IGNORED, *_FIXED}}
 
-    @functools.wraps(constructor)
-    def construct(*args: Any, **arguments: Any) -> None:
-        for name, only in _FIXED.items():
-            if ((value := arguments.pop(name, only)) or None) != (only or None):
-                raise ValueError(f"unbend does not support {name}={value!r}, only {only!r}.")
-        constructor(*args, **{name: arguments[name] for name in arguments.keys() - _IGNORED})
 
-    return construct
+def accepting_habits(method: Method) -> Method:
+    """Let a method take these arguments, which stay out of its signature and the parameters."""
+
+    @functools.wraps(method)
+    def call(*args: Any, **arguments: Any) -> Any:
+        return method(*args, **_without_habits(arguments))
+
+    return cast(Method, call)

@@ -66,13 +66,14 @@ class Counts:
         step = 8 * BLOCK_VALUES // len(self.genes) + 1
         components = np.empty((X.shape[0], self.axes.shape[1]), np.float32)
         for lo in range(0, len(components), step):
-            cells = self.comparable(X[lo : lo + step])[:, self.genes]
-            scores = ((cells.toarray() - self.means) / self.deviations).clip(
-                -LARGEST_SCORE, LARGEST_SCORE
-            )
-            centred = (scores - self.centre).astype(np.float32)
+            centred = self.scaled(X[lo : lo + step])
             components[lo : lo + step] = project(centred, self.axes, workers)
         return components
+
+    def scaled(self, X: Any) -> Array:
+        """Return the values that the principal axes apply to."""
+        scores = (self.comparable(X)[:, self.genes].toarray() - self.means) / self.deviations
+        return (scores.clip(-LARGEST_SCORE, LARGEST_SCORE) - self.centre).astype(np.float32)
 
     def comparable(self, X: Any) -> sp.csr_array:
         """Return the logarithms of each cell's counts, brought to the same total."""

@@ -13,12 +13,18 @@ from unbend.estimators.fuzzy import FUZZY_CONSTRAINTS, MOST_EPOCHS, FuzzyEmbedde
 from unbend.estimators.habits import accepting_habits
 from unbend.estimators.inputs import as_map, at_least, is_supplied
 from unbend.graph import supervised
+from unbend.graph.disconnection import connected
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
+from unbend.graph.merged import merged
+from unbend.graph.surroundings import Surroundings
 from unbend.graph.tiles import Tiles
-from unbend.layout import adam, levels, sgd
-from unbend.layout.curve import Curve, QuickCurve, fit_ab
+from unbend.layout import adam, sgd
+from unbend.layout.copies import with_copies
+from unbend.layout.curve import SOFTENING, Curve, QuickCurve, fit_ab
 from unbend.layout.density import Density, data_radii
+from unbend.layout.islands import moored
+from unbend.layout.levels import Gathering
 from unbend.layout.place import balanced_unit
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
@@ -31,6 +37,13 @@ from unbend.start.scale import scaled
 # packs dense regions tightly, where more repulsion keeps the neighbours in order.
 _DENSMAP_EPOCHS, _DENSMAP_RATE, _DENSMAP_REPULSION = 3, 2.0, 1.3
 _WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
+# Clusters turn and drift at no cost, and would lose the start's broad shape. A spring this weak
+# keeps it, and is no match for the edges that draw a torn cluster together. Beyond these rows it
+# fades: there, it would hold clusters that the start laid over each other.
+_TETHER, _TETHERED_ROWS = 0.0015, 20_000
+# A row of a small input stands for a wide patch of its cluster, so its push is blunted over that
+# patch. Sharp pushes would inflate small clusters until they blur into each other.
+_MOST_SOFTENING, _SMALL_INPUT = 0.24, 1500
 
 
 class UMAP(FuzzyEmbedder):
@@ -82,7 +95,7 @@ class UMAP(FuzzyEmbedder):
     target_metric : {"categorical", "l1", "l2", "manhattan", "euclidean"}, default="categorical"
         Whether `y` holds classes, or numbers to compare.
     target_weight : float, default=0.5
-        From 0 to 1: how far `y` overrules the data.
+        From 0 to 1: how far `y` overrules the data. 0 ignores `y`.
     densmap : bool, default=False
         Make the map's local density follow the data's.
     dens_lambda, dens_frac, dens_var_shift : float, default=2.0, 0.3, 0.1
@@ -135,7 +148,7 @@ class UMAP(FuzzyEmbedder):
         "set_op_mix_ratio": [Interval(Real, 0, 1, closed="both")],
         "a": [Interval(Real, 0, 1e12, closed="right"), None],
         "b": [Interval(Real, 0, 100, closed="right"), None],
-        "optimizer": [StrOptions({"adam", "sgd"})],
+        "optimizer": [StrOptions({"adam", "sgd"}), None],
         "precomputed_knn": [object],
         "init": [StrOptions({"auto", "landmark", "spectral", "pca", "random"}), "array-like"],
         "disconnection_distance": [Interval(Real, 0, np.inf, closed="right"), None],
@@ -167,7 +180,7 @@ class UMAP(FuzzyEmbedder):
         set_op_mix_ratio: float = 1.0,
         a: float | None = None,
         b: float | None = None,
-        optimizer: str = "adam",
+        optimizer: str | None = "adam",
         disconnection_distance: float | None = None,
         target_metric: str = "categorical",
         target_weight: float = 0.5,
@@ -213,6 +226,11 @@ class UMAP(FuzzyEmbedder):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    set_params = accepting_habits(FuzzyEmbedder.set_params)
+    fit = accepting_habits(FuzzyEmbedder.fit)
+    fit_transform = accepting_habits(FuzzyEmbedder.fit_transform)
+    transform = accepting_habits(FuzzyEmbedder.transform)
+
     @classmethod
     def from_embedding(cls, X: Any, embedding: Any, **parameters: Any) -> Self:
         """Make a fitted model from a map that was made elsewhere, to place new rows in it.
@@ -247,7 +265,7 @@ class UMAP(FuzzyEmbedder):
             raise ValueError(f"min_dist ({self.min_dist}) must not exceed spread ({self.spread}).")
         if self.optimizer == "sgd" and self.device != "cpu":
             raise ValueError("optimizer='sgd' takes one step at a time, so it needs device='cpu'.")
-        if self.densmap and (self.optimizer != "adam" or self.device != "cpu"):
+        if self.densmap and (self.optimizer == "sgd" or self.device != "cpu"):
             raise ValueError("densmap=True needs optimizer='adam' and device='cpu'.")
         if self.disconnection_distance is not None and is_supplied(self.precomputed_knn):
             raise ValueError("With precomputed_knn, mark far neighbours as -1 to disconnect them.")
@@ -256,20 +274,42 @@ class UMAP(FuzzyEmbedder):
         return self._lay_out(job, self._graph(job))
 
     def _lay_out(self, job: Job, graph: Graph) -> Array:
+        """Map the rows. Near copies count as one of them, and remote ones are set apart."""
+        copies, inner, mapped = job.copies if self.n_epochs != 0 else None, job, graph
+        around = Surroundings(job.data, job.lists, copies, self.disconnection_distance)
+        if copies is not None:
+            lists = connected(copies.lists, job.data.space, self.disconnection_distance)
+            mapped = merged(graph, copies, self._fuzzy.directed(lists.lengths, job.workers))
+            inner = replace(job, data=copies.of(job.data))
+        if self.n_epochs != 0:
+            mapped = around.without_remote_edges(mapped, job.workers)
+        labelled, points, settings = self._arrange(inner, mapped, around)
+        if copies is not None:
+            points = with_copies(points, copies, job.data, job.rng)
+        if isinstance(self.init, str) or settings.n_epochs:
+            points -= points[job.data.places].mean(axis=0, dtype=float)
+        graph = labelled if mapped is graph else self._supervise(job, graph)[0]
+        return self._finish(job, graph, points, settings)
+
+    def _arrange(
+        self, job: Job, graph: Graph, around: Surroundings
+    ) -> tuple[Graph, Array, adam.Settings]:
+        """Return the graph as the labels change it, its map, and the settings that made that."""
         settings = self._settings(graph)
         density = self._density(graph) if self.densmap else None
         graph, classes = self._supervise(job, graph)
         with job.progress.stage("start"):
             tiles, points = self._start(job, graph)
             if not isinstance(self.init, str) and not settings.n_epochs:
-                return self._finish(job, graph, points.astype(np.float32), settings)
+                return graph, points.astype(np.float32), settings
             if classes is not None and isinstance(self.init, str):
                 points = supervised.gathered(points, classes, self.target_weight)
-            points = scaled(points, graph, job.rng, not settings.warm_up) * np.float32(self.spread)
+            points = scaled(points, graph, job.rng, not self._rough) * np.float32(self.spread)
         with job.progress.stage("layout", settings.n_epochs) as advance:
             points = self._optimize(job, graph, tiles, points, settings, density, advance)
-        points -= points[job.data.places].mean(axis=0, dtype=float)
-        return self._finish(job, graph, points, settings)
+            if settings.n_epochs:
+                points = moored(points, graph, around, float(self.spread), job.workers)
+        return graph, points, settings
 
     def _optimize(
         self,
@@ -285,28 +325,31 @@ class UMAP(FuzzyEmbedder):
         if self.optimizer == "sgd":
             return sgd.optimize(graph, points, self._curve(), settings, key, advance)
         if density:
-            return adam.optimize(tiles, points, quick, key, job.workers, advance, density)
-        if settings.n_epochs and self._untangles(graph):
-            how = quick, job.engine.optimize, job.rng, job.workers, self.init == "random"
-            points, quick = (
-                levels.untangled(graph, tiles, points, *how),
-                replace(quick, warm_up=0.0),
+            return adam.optimize(tiles, points, points, quick, key, job.workers, advance, density)
+        start = points
+        if settings.n_epochs and self._gathers:
+            gather = Gathering(
+                quick, self.init == "random", job.engine.optimize, job.rng, job.workers
             )
-        return job.engine.optimize(tiles, points, quick, key, advance)
+            points = gather(graph, tiles, start)
+        return job.engine.optimize(tiles, points, start, quick, key, advance)
 
-    def _untangles(self, graph: Graph) -> bool:
-        """Whether coarser graphs are laid out first. A start that the caller gave is respected."""
-        plain = self.optimizer == "adam" and not self.densmap and isinstance(self.init, str)
-        return plain and len(graph) >= (
-            levels.LEAST_UNORDERED if self.init == "random" else levels.LEAST_ROWS
-        )
+    @property
+    def _gathers(self) -> bool:
+        """Whether a coarser graph is laid out first. A start that the caller gave is respected."""
+        return self.optimizer != "sgd" and not self.densmap and isinstance(self.init, str)
+
+    @property
+    def _rough(self) -> bool:
+        """Whether the start piles up distant rows, so that its broad shape means nothing."""
+        return isinstance(self.init, str) and self.init in ("spectral", "random")
 
     def _density(self, graph: Graph) -> Density:
         return Density(data_radii(graph), self.dens_lambda, self.dens_frac, self.dens_var_shift)
 
     def _supervise(self, job: Job, graph: Graph) -> tuple[Graph, Array | None]:
         """Return the graph as the labels change it, and the classes if there are any."""
-        if job.y is None:
+        if job.y is None or not self.target_weight:
             return graph, None
         if self.target_metric != "categorical":
             how = supervised.NORMS[self.target_metric], self.target_weight, job.rng
@@ -331,7 +374,7 @@ class UMAP(FuzzyEmbedder):
         return self._connect(job, Fuzzy(*map(float, options)), self.disconnection_distance)
 
     def _curve(self) -> Curve:
-        return Curve.of(self.a_, self.b_, self.spread)
+        return Curve.of(self.a_, self.b_, self.spread, self._softening)
 
     def _settings(self, graph: Graph) -> adam.Settings:
         """Fill in the parameters that were left open."""
@@ -339,20 +382,20 @@ class UMAP(FuzzyEmbedder):
             self.a_, self.b_ = fit_ab(float(self.min_dist), float(self.spread))
         else:
             self.a_, self.b_ = float(self.a), float(self.b)
-        default_epochs = adam.default_epochs if self.optimizer == "adam" else sgd.default_epochs
-        usual = default_epochs(len(graph)) * (_DENSMAP_EPOCHS if self.densmap else 1)
-        if self._untangles(graph) and len(graph) >= levels.LEAST_ROWS:
-            usual = round(usual * levels.FINE_SHARE)
+        n, default_epochs = len(graph), (adam if self.optimizer != "sgd" else sgd).default_epochs
+        usual = default_epochs(n) * (_DENSMAP_EPOCHS if self.densmap else 1)
+        usual = adam.gathered_epochs(n) if self._gathers else usual
+        softening = max(_MOST_SOFTENING * min(_SMALL_INPUT / n, 1) ** 2, SOFTENING)
+        self._softening = float(softening) if self.optimizer != "sgd" else SOFTENING
         self.n_epochs_ = usual if self.n_epochs is None else int(self.n_epochs)
-        # These starts pile up distant rows, which full repulsion at once would shatter.
-        rough = isinstance(self.init, str) and self.init in ("spectral", "random")
         return adam.Settings(
             self._curve(),
             self.n_epochs_,
             float(self.learning_rate) * (_DENSMAP_RATE if self.densmap else 1),
             float(self.repulsion_strength) * (_DENSMAP_REPULSION if self.densmap else 1),
             int(self.negative_sample_rate),
-            _WARM_UP if rough else 0.0,
+            _WARM_UP if self._rough else 0.0,
+            0.0 if self._rough or not self._gathers else _TETHER * min(_TETHERED_ROWS / n, 1),
         )
 
     def _narrow(self, kept: Array) -> None:
@@ -364,6 +407,7 @@ class UMAP(FuzzyEmbedder):
             "n_epochs": self.n_epochs_,
             "curve.a": self.a_,
             "curve.b": self.b_,
+            "curve.softening": self._softening,
             "curve.spread": float(self._placer.settings.curve.spread),
         }
 
@@ -371,4 +415,9 @@ class UMAP(FuzzyEmbedder):
         self.n_epochs_ = archive.value("n_epochs", int, 0)
         self.a_ = archive.value("curve.a", float, 0, 1e30)
         self.b_ = archive.value("curve.b", float, 0, 100)
-        return Curve.of(self.a_, self.b_, archive.value("curve.spread", float, 1e-4, 1e4))
+        softened = archive.version >= 3
+        self._softening = (
+            archive.value("curve.softening", float, SOFTENING, 1) if softened else SOFTENING
+        )
+        spread = archive.value("curve.spread", float, 1e-4, 1e4)
+        return Curve.of(self.a_, self.b_, spread, self._softening)

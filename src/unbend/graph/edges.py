@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.neighbors.search import Lists
-from unbend.runtime.jit import Array, inline, kernel, read_only
+from unbend.runtime.jit import Array, kernel, read_only
 from unbend.runtime.threads import Workers, block_rows, serially
+from unbend.runtime.union_find import pieces_of
 
 _OUTLYING, _USUAL = 10, 0.99  # this multiple of this quantile of the rows' longest edges
 
@@ -23,36 +24,6 @@ def list_matrix(indices: Array, values: Array, columns: int) -> sp.csr_array:
 def weighted_sums(indices: Array, weights: Array, values: Array) -> Array:
     """Return the weighted sum of `values` over each list, added in its order in any batch."""
     return list_matrix(indices, weights, len(values)) @ values
-
-
-@inline
-def _root(parents: Array, row: Any) -> int:
-    while parents[row] != row:
-        parents[row] = parents[parents[row]]
-        row = parents[row]
-    return row
-
-
-@kernel
-def _join(
-    lo: int, hi: int, starts: Array, targets: Array, weights: Array, least: float, parents: Array
-) -> None:
-    """Union-find, in which a row's parent never comes after it."""
-    for row in range(lo, hi):
-        own = _root(parents, row)
-        for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            if parents[np.uint32(targets[edge])] != own and weights[edge] >= least:
-                other = _root(parents, np.int64(targets[edge]))
-                parents[max(own, other)] = own = min(own, other)
-
-
-@kernel
-def _number_roots(parents: Array) -> None:
-    count = 0
-    for row in range(len(parents)):
-        is_root = parents[row] == row
-        parents[row] = count if is_root else parents[parents[row]]
-        count += is_root
 
 
 @dataclass(frozen=True)
@@ -78,11 +49,7 @@ class Graph:
 
     def pieces(self, least_weight: float) -> Array:
         """Number from 0 the pieces that edges of at least this weight hold together."""
-        parents = np.arange(len(self), dtype=np.int32)
-        edges = self.starts, self.targets, self.weights
-        serially(_join, len(self), *edges, np.float32(least_weight), parents)
-        _number_roots(parents)
-        return parents
+        return pieces_of(self.starts, self.targets, self.weights >= np.float32(least_weight))
 
     @functools.cached_property
     def components(self) -> Array:

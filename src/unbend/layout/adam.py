@@ -27,11 +27,16 @@ _BLOCK_TILES = 128, 2048  # a smaller block does not repay waking a thread
 # Small inputs get more epochs because they can afford them: the count falls from the first
 # figure to the last as a power of the rows.
 _MOST_EPOCHS, _FEWEST_EPOCHS, _LARGE_INPUT, _EPOCH_POWER = 400, 130, 70_000, 0.3
+_GATHERED = (2000, 70_000), (320, 76)  # the same, for rows whose clusters have already gathered
 
 
 def default_epochs(n: int) -> int:
     epochs = _FEWEST_EPOCHS * (_LARGE_INPUT / n) ** _EPOCH_POWER
     return int(np.clip(epochs, _FEWEST_EPOCHS, _MOST_EPOCHS))
+
+
+def gathered_epochs(n: int) -> int:
+    return round(np.interp(np.log(n), np.log(_GATHERED[0]), _GATHERED[1]))
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Settings:
     repulsion_strength: float
     negative_sample_rate: int
     warm_up: float = 0.0  # the share of the epochs over which repulsion grows to its full strength
+    tether: float = 0.0  # a spring from each row to its home, for a curve of unit spread
 
 
 @functools.lru_cache(maxsize=16)
@@ -51,7 +57,7 @@ def schedule_of(settings: Settings, n_reference: int, key: np.uint64, placing: b
     n_epochs, done = settings.n_epochs, np.arange(1, settings.n_epochs + 1)
     count = max(1, min(_NEGATIVES_PER_RATE * settings.negative_sample_rate, n_reference))
     strength = settings.repulsion_strength * settings.negative_sample_rate / count
-    strengths = strength * np.minimum(done / max(settings.warm_up * n_epochs, 1), 1)
+    strengths = strength * np.minimum(done / max(settings.warm_up * n_epochs, 1), 1) ** 2
     # In a long run, steps as large as a short run's would let whole clusters drift.
     first_step = _FIRST_STEP * (_FEWEST_EPOCHS / max(n_epochs, _FEWEST_EPOCHS)) ** 0.5
     rates = first_step * settings.learning_rate * settings.curve.spread
@@ -62,17 +68,21 @@ def schedule_of(settings: Settings, n_reference: int, key: np.uint64, placing: b
     stretches = np.column_stack([bounds[:-1], np.diff(bounds), keys[:count]])
     rates, strengths = rates.astype(np.float32), strengths.astype(np.float32)
     sharing = _EVERY_TILE if placing else (n_reference // _CACHED_ROWS).bit_length()
-    return Schedule(stretches, rates, strengths, keys[count:], sharing)
+    tether = np.float32(settings.tether / settings.curve.spread**2)
+    return Schedule(stretches, rates, strengths, keys[count:], sharing, tether)
 
 
-def _at_rest(tiles: Tiles, n_components: int) -> Adam:
-    shape = len(tiles.rows), n_components, WIDTH
-    return Adam(aligned(shape, np.float32), aligned(tiles.rows.shape, np.float32))
+def _at_rest(tiles: Tiles, homes: Array) -> Adam:
+    shape = len(tiles.rows), homes.shape[1], WIDTH
+    state = Adam(*(aligned(part, np.float32) for part in (shape, tiles.rows.shape, shape)))
+    state.homes[:] = homes.take(tiles.rows, 0, mode="clip").swapaxes(1, 2)
+    return state
 
 
 def optimize(
     tiles: Tiles,
     start: Array,
+    homes: Array,
     settings: Settings,
     key: np.uint64,
     workers: Workers,
@@ -84,7 +94,7 @@ def optimize(
     state = (
         settings.curve,
         schedule_of(settings, len(start), key, False),
-        _at_rest(tiles, start.shape[1]),
+        _at_rest(tiles, homes),
     )
     block = int(np.clip(-(-n_tiles // (4 * workers.count)), *_BLOCK_TILES))
     for epoch in range(settings.n_epochs):
@@ -111,7 +121,7 @@ def settle(
     """Move each point alone among the fixed, padded `reference`."""
     positions, schedule = Positions.of(start), schedule_of(settings, len(reference) - 1, key, True)
     arrays = tiles, positions.now, positions.now, reference
-    state = settings.curve, schedule, _at_rest(tiles, start.shape[1])
+    state = settings.curve, schedule, _at_rest(tiles, start)
     pairs = settings.n_epochs * (tiles.starts[1] + len(schedule.stretches))
     block = block_rows(pairs * _PAIR_WORK * start.shape[1], most=1024) // WIDTH
     epochs = 0, settings.n_epochs

@@ -30,13 +30,15 @@ class Schedule(NamedTuple):
     strengths: Array  # of one repelling row, per unit of the moving row's degree
     keys: Array  # of 31 bits
     sharing: int  # runs of `2**sharing` tiles have the same draw
+    tether: np.float32  # the pull of a row's home, per unit of its degree and of the offset
 
 
 class Adam(NamedTuple):
-    """Each row's running mean force and mean squared size, by tile."""
+    """Each row's running mean force and mean squared size, and where its tether ends, by tile."""
 
     means: Array
     sizes: Array
+    homes: Array
 
 
 @inline
@@ -98,9 +100,15 @@ def move_tiles(
         mean, size = load(adam.means, tile, depth), load(adam.sizes, tile, _ONE)
         for epoch in range(epochs[0], epochs[1]):
             key, draw = schedule.keys[epoch], tile >> schedule.sharing
-            share = load(tiles.degrees, tile, _ONE) * schedule.strengths[epoch]
             push = _push(schedule.stretches, key, draw, here, reference, curve)
-            force = multiply_add(push, share, _pull(tiles, tile, here, reference, curve))
+            degree, pull = (
+                load(tiles.degrees, tile, _ONE),
+                _pull(tiles, tile, here, reference, curve),
+            )
+            pull = multiply_add(
+                load(adam.homes, tile, depth) - here, degree * schedule.tether, pull
+            )
+            force = multiply_add(push, degree * schedule.strengths[epoch], pull)
             step, mean, size = adam_step(force, mean, size, schedule.rates[epoch], len(depth))
             here += step
         store(adam.means, tile, mean)

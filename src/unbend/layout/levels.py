@@ -1,11 +1,12 @@
-"""Untangles a large map on coarser graphs first.
+"""Lets clusters gather on coarser graphs first.
 
-In an epoch a row only meets its neighbours, so a cluster of many thousands hardly moves as a whole.
-Among groups of rows it does, at a fraction of the cost.
+A start can lay one cluster across another. In an epoch a row only meets its neighbours, so the two
+parts would stay apart, and be drawn as two clusters. Groups of rows cross that way in a few steps,
+at a fraction of the cost, and nothing is in their way while repulsion grows from nothing.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,52 +19,57 @@ from unbend.runtime.keys import new_key
 from unbend.runtime.progress import Advance, no_progress
 from unbend.runtime.threads import Workers
 
-LEAST_ROWS = 60_000  # a smaller map untangles by itself
-LEAST_UNORDERED, _UNORDERED_EPOCHS = 300, 400  # the same from a random start; its coarsest level
-FINE_SHARE = 0.55  # of the usual epochs, which is all that the rows themselves then need
-_MOST_ROWS = 100_000  # on the coarsest level
-# Epochs on a coarse level: the larger the graph, the more tangles it starts with.
-_ROWS, _EPOCHS = (LEAST_ROWS, 1_000_000), (65, 160)
-_REPULSION, _RATE = 2.5, (1.0, 2.0)  # groups are stiffer than their rows, and have further to go
-_SMOOTHING_PASSES, _JITTER = 2, 0.01  # part the rows of a group again
-Optimize = Callable[[Tiles, Array, Settings, np.uint64, Advance], Array]
+_EPOCHS, _WARM_UP = 180, 0.8
+_REPULSION = 1.5  # a group is stiffer than its rows
+_TETHER = 2.0  # times that of the rows, since without repulsion nothing else holds the broad shape
+# A level fades in between these numbers of rows below it, so that no size makes the map jump. A
+# small map gathers by itself, and its groups would straddle folds. Groups of groups cost some of
+# the start's broad shape, which only a large map repays.
+_FIRST_LEVEL, _FURTHER_LEVELS = (300, 5000), (5000, 100_000)
+_LEAST_UNORDERED = 100  # a random start has no shape to lose, and is coarsened down to this
+_SMOOTHING_PASSES, _JITTER = 4, 0.01  # part the rows of a group again
+Optimize = Callable[[Tiles, Array, Array, Settings, np.uint64, Advance], Array]
 
 
-def untangled(
-    graph: Graph,
-    tiles: Tiles,
-    start: Array,
-    settings: Settings,
-    optimize: Optimize,
-    rng: np.random.Generator,
-    workers: Workers,
-    unordered: bool = False,
-) -> Array:
-    """Return a better start. An `unordered` one is coarsened until noise cannot tangle it."""
-    groups, coarse = coarsened(graph, workers)
-    if not 1 < len(coarse) < len(graph) / 2:
-        return start
-    sizes, coarse_tiles = np.bincount(groups), tile(coarse, workers)
-    points = np.column_stack([np.bincount(groups, axis) / sizes for axis in start.T])
-    n_epochs, rate = (
-        float(np.interp(np.log(len(graph)), np.log(_ROWS), ends)) for ends in (_EPOCHS, _RATE)
-    )
-    if len(coarse) > (LEAST_UNORDERED if unordered else _MOST_ROWS):
-        points = untangled(
-            coarse, coarse_tiles, points, settings, optimize, rng, workers, unordered
+@dataclass(frozen=True)
+class Gathering:
+    settings: Settings  # of the rows themselves
+    unordered: bool  # whether the start is random
+    optimize: Optimize
+    rng: np.random.Generator
+    workers: Workers
+
+    def __call__(self, graph: Graph, tiles: Tiles, start: Array, first: bool = True) -> Array:
+        """Return a better start."""
+        fading = np.log(_FIRST_LEVEL if first else _FURTHER_LEVELS)
+        share = float(np.interp(np.log(len(graph)), fading, (0, 1)))
+        if not (share := float(len(graph) > _LEAST_UNORDERED) if self.unordered else share):
+            return start
+        groups, coarse = coarsened(graph, self.workers)
+        if not 1 < len(coarse) < len(graph):
+            return start
+        sizes, coarse_tiles, settings = (
+            np.bincount(groups),
+            tile(coarse, self.workers),
+            self.settings,
         )
-        n_epochs, rate, settings = _EPOCHS[0], _RATE[0], replace(settings, warm_up=0.0)
-    elif unordered:
-        n_epochs, rate = _UNORDERED_EPOCHS, _RATE[1]
-    rough = replace(
-        settings,
-        n_epochs=int(n_epochs),
-        learning_rate=settings.learning_rate * rate,
-        repulsion_strength=settings.repulsion_strength * _REPULSION,
-    )
-    points = optimize(coarse_tiles, points.astype(np.float32), rough, new_key(rng), no_progress)
-    points = smooth(tiles, points[groups], _SMOOTHING_PASSES, workers)
-    points += np.float32(_JITTER * settings.curve.spread) * rng.standard_normal(
-        points.shape, np.float32
-    )
-    return points
+        sums = np.column_stack([np.bincount(groups, axis) for axis in start.T])
+        points = centres = (sums / sizes[:, None]).astype(np.float32)
+        if len(coarse) < len(graph) / 2:
+            points = self(coarse, coarse_tiles, centres, first=False)
+        gentle = replace(
+            settings,
+            n_epochs=_EPOCHS,
+            learning_rate=settings.learning_rate * share,
+            repulsion_strength=settings.repulsion_strength * _REPULSION,
+            warm_up=_WARM_UP,
+            tether=settings.tether * _TETHER,
+        )
+        points = self.optimize(
+            coarse_tiles, points, centres, gentle, new_key(self.rng), no_progress
+        )
+
+        kept = np.float32(1 - share)  # of the start's order within each group
+        points = smooth(tiles, (points - kept * centres)[groups], _SMOOTHING_PASSES, self.workers)
+        jitter = self.rng.standard_normal(start.shape, np.float32)
+        return points + kept * start + np.float32(_JITTER * settings.curve.spread) * jitter

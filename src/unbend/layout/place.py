@@ -15,6 +15,7 @@ from unbend.runtime.jit import Array, kernel
 from unbend.runtime.threads import Workers, block_rows
 
 _CANDIDATES = 16  # nearest neighbours whose positions are tried as the start
+_OFF_THE_MAP = 0.1  # of its width
 _PAIRS = 20_000  # sampled to weigh attraction against repulsion
 _SIZES = np.geomspace(0.5, 500, 61)  # deviations, in spreads, at which a map may be in balance
 
@@ -47,6 +48,11 @@ class Placer:
         return padded(self.points / np.float32(self.unit))
 
     @functools.cached_property
+    def _nowhere(self) -> Array:
+        """The place of rows without any neighbour: off a corner of the map, in no cluster."""
+        return self.points.max(axis=0) + _OFF_THE_MAP * np.ptp(self.points, axis=0).max()
+
+    @functools.cached_property
     def tree(self) -> KDTree:
         return KDTree(self.points)
 
@@ -54,12 +60,16 @@ class Placer:
         self, indices: Array, weights: Array, settle: Callable[..., Array], workers: Workers
     ) -> Array:
         """Return the positions of rows with these training neighbours and edge weights."""
+        alone, indices = indices[:, 0] < 0, np.where(indices < 0, indices[:, :1].clip(0), indices)
         chosen, reference = np.empty(len(indices), np.int32), self._reference
         block = block_rows(16 * _CANDIDATES * indices.shape[1] * reference.shape[1], most=1024)
         workers.run(_densest, len(indices), block, indices, weights, reference, chosen)
         start = reference[chosen, : self.points.shape[1]]
         points = settle(indices, weights, start, reference, self.settings, np.uint64(self.key))
-        return points * np.float32(self.unit)
+        points = points * np.float32(self.unit)
+        if alone.any():
+            points[alone] = self._nowhere
+        return points
 
 
 def balanced_unit(

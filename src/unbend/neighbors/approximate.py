@@ -4,27 +4,45 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unbend.neighbors.cells import CellIndex, Router, Sketched, nearest_cells
+from unbend.neighbors.cells import CellIndex, Reach, Sketched, nearest_cells
 from unbend.neighbors.distinct import inverse, reorder
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.measures import Squares
 from unbend.neighbors.partition import (
-    FEWEST_PROBES,
+    Ranking,
     by_cell,
     cell_count,
+    enough,
     kmeans,
-    reaching,
+    probe_count,
+    ranked,
     shortfall,
-    tuned,
 )
 from unbend.neighbors.refine import descend, descent_work
 from unbend.neighbors.sketch import Sketcher
 from unbend.runtime.jit import Array
+from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers
 
 _SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
 _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 768)  # multiply-adds to spend on the truth; its rows
 _TIE = 1 + 1e-5  # distances this close are equal but for rounding
+
+_FAINT = (
+    0.005,
+    0.9,
+)  # this quantile of the sample's fidelities, and this share of it, is the least trusted
+
+# Shares of the true neighbours that lie in the cells scanned:
+_SURE_RECALL = 0.6  # by every query, before it knows its radius
+_ROUGH_RECALL = 0.75  # before descent, which can usually reach the promise from there
+_USUAL_RECALL = 0.975  # without descent
+_LOOK_AHEAD = 1.3  # times the centres that hold such a share are ranked at once
+_USUAL_RADIUS = 0.9  # the quantile beyond which a neighbourhood counts as wide
+_LEAST_REACH = (
+    0.5  # even if the fewest cells serve the whole sample, a group outside it may need more
+)
+_FURTHER = 1.2  # times the reach, with twice the cells, whenever the sample shows too little recall
 
 _WORTHWHILE = 0.4  # of the recall that is missing; if a round gains less, scanning does better
 # A single pair's distance costs about this many of a scan's, and as much as so many columns more.
@@ -40,18 +58,51 @@ class _Truth:
     sample: Array
     indices: Array
     radii: Array
+    scanned_radii: Array  # the same among the sketches, if there are any
     kept: Array | bool = True  # which of them a shortlist of sketches holds
 
     @classmethod
     def of(cls, exact: ExactIndex, sample: Array, k: int, workers: Workers) -> "_Truth":
         indices, squared = exact.query(exact.rows[sample], k, workers)
-        return cls(sample, indices[:, 1:], squared[:, -1:] * _TIE)
+        return cls(sample, indices[:, 1:], squared[:, -1:] * _TIE, squared[:, -1:])
 
     def missing_recall(self, index: CellIndex, shortlists: Array, workers: Workers) -> float:
         """Return how far the shortlists may still be from the promise. Ties count as hits."""
         at, k = self.sample, self.indices.shape[1] + 1
         squared = index.finish(index.rows[at], index.scanned[at], shortlists[at], k, workers)[1]
         return shortfall(squared[:, 1:] <= self.radii)
+
+
+@dataclass(frozen=True)
+class _Efforts:
+    """For each true neighbour of the sample, the rank and the cost of its cell."""
+
+    ranks: Array
+    costs: Array
+    reach: Reach  # that keeps the promise without descent
+
+    @classmethod
+    def of(cls, ranking: Ranking, n_probes: int, truth: _Truth) -> "_Efforts":
+        (router, ranks, gaps), radii = ranking, truth.scanned_radii
+        wide = float(np.quantile(radii, _USUAL_RADIUS))
+        reach = Reach(0.0, wide, ranks.shape[1] + 1, _centres_to_rank(ranks, _USUAL_RECALL))
+        costs = np.where(ranks < n_probes, 0, reach.costs(gaps.astype(float), ranks, radii))
+        limit = max(enough(costs, truth.kept, router), _LEAST_REACH)
+        return cls(ranks, costs, reach._replace(limit=limit))
+
+    def rough(self, recall: float) -> Reach:
+        """Return a reach whose cells hold about this share of the neighbours."""
+        if recall >= _USUAL_RECALL:
+            return self.reach
+        limit = np.clip(np.quantile(self.costs, recall), _LEAST_REACH, self.reach.limit)
+        ranked = min(2 * _centres_to_rank(self.ranks, recall), self.reach.ranked)
+        return self.reach._replace(limit=float(limit), ranked=ranked)
+
+
+def _centres_to_rank(ranks: Array, recall: float) -> int:
+    return WIDTH * int(
+        _LOOK_AHEAD * np.quantile(ranks, recall) / WIDTH + 1
+    )  # whole vectors cost no more
 
 
 def _sketched(
@@ -68,10 +119,11 @@ def _sketched(
     kept = np.isin(
         _by_query(truth.indices, len(rows)), _by_query(listed[:, :length], len(rows)), kind="sort"
     )
-    fidelity = np.median(squared[:, k - 1 : k] / truth.radii.astype(float)) * sketcher.step**2
-    return Sketched(sketcher, sketches, max(1.0, float(length / k)), float(fidelity)), replace(
-        truth, kept=kept
-    )
+    radii = squared[:, k - 1 : k]
+    ratios = radii / truth.radii.astype(float) * sketcher.step**2
+    fidelity, faint = float(np.median(ratios)), float(_FAINT[1] * np.quantile(ratios, _FAINT[0]))
+    sketched = Sketched(sketcher, sketches, max(1.0, float(length / k)), fidelity, faint)
+    return sketched, replace(truth, kept=kept, scanned_radii=radii)
 
 
 def _by_query(indices: Array, n: int) -> Array:
@@ -84,36 +136,40 @@ def _cut_into_cells(
     truth: _Truth,
     rng: np.random.Generator,
     workers: Workers,
-) -> tuple[CellIndex, Array, int]:
-    """Sort the rows and sketches by cell, in place. Return index, order and rough probes."""
+) -> tuple[CellIndex, Array, _Efforts]:
+    """Sort the rows and sketches by cell, in place. Return their index, order and efforts."""
     rows, measure = exact.rows, exact.measure
     scanned = rows if sketched is None else sketched.sketches
     router = kmeans(scanned, cell_count(len(rows)), measure, rng, workers)
     cells, sample = nearest_cells(scanned, router, workers), scanned[truth.sample]
     order, starts = by_cell(cells, len(router.rows))
 
-    def plan() -> tuple[Router, int, int]:
+    def plan() -> Ranking:
         if sketched is not None:
             reorder(sketched.sketches, order)
-        return tuned(router, sample, cells[truth.indices], truth.kept, workers)
+        return ranked(router, sample, cells[truth.indices], workers)
 
-    _, (router, n_probes, rough) = workers.together(lambda: reorder(rows, order), plan)
-    return CellIndex(rows, router, starts, n_probes, sketched, measure), order, rough
+    _, ranking = workers.together(lambda: reorder(rows, order), plan)
+    n_probes = probe_count(np.quantile(ranking.ranks, _SURE_RECALL), router)
+    efforts = _Efforts.of(ranking, n_probes, truth)
+    index = CellIndex(rows, ranking.router, starts, n_probes, sketched, measure, efforts.reach)
+    return index, order, efforts
 
 
 def _search_until_recall(
-    index: CellIndex, rough: int, truth: _Truth, k: int, workers: Workers
+    index: CellIndex, efforts: _Efforts, truth: _Truth, k: int, workers: Workers
 ) -> tuple[Array, Array]:
-    rows, scanned, earlier = index.rows, index.scanned, None
+    rows, scanned, found = index.rows, index.scanned, None
     # Where neighbours are strewn over many cells, descent finds the far ones more cheaply.
     pair_cost = _PAIR_COST + _PAIR_OVERHEAD / scanned.shape[1]
     probes_per_round = pair_cost * descent_work(k - 1) * index.n_cells / len(rows)
-    rough = max(rough, int(probes_per_round), FEWEST_PROBES)
-    pays = index.n_probes > rough + _USUAL_ROUNDS * probes_per_round
-    descends = pays and isinstance(index.measure, Squares)
-    trial = replace(index, n_probes=rough if descends else index.n_probes)
+    rough = max(_ROUGH_RECALL, float(np.mean(efforts.ranks < probes_per_round)))
+    spared = np.diff(np.quantile(efforts.ranks, [rough, max(rough, _USUAL_RECALL)]))[0]
+    descends = spared > _USUAL_ROUNDS * probes_per_round and isinstance(index.measure, Squares)
+    reach = efforts.rough(rough) if descends else efforts.reach
     while True:
-        lists = trial.shortlists(scanned, k, workers, earlier)
+        trial = replace(index, reach=reach)
+        lists, _ = found = trial.shortlists(scanned, k, workers, found)
         missing = truth.missing_recall(trial, lists, workers)
         while descends and missing > 0:
             descend(scanned, lists, index.shortlist_length(k), k - 1, workers)
@@ -123,11 +179,10 @@ def _search_until_recall(
             return trial.finish(rows, scanned, lists, k, workers)
         if trial.n_probes == index.n_cells:
             return ExactIndex(rows, index.measure).query(rows, k, workers)
-        earlier, n_probes = (lists, trial.n_probes), min(2 * trial.n_probes, index.n_cells)
-        if trial.n_probes < index.n_probes:
-            trial = replace(trial, n_probes=min(n_probes, index.n_probes))
+        if reach.limit < efforts.reach.limit:
+            reach = efforts.rough(rough := (1 + rough) / 2)
         else:
-            trial = reaching(trial, 2)
+            index, reach = index.widened(2), reach._replace(limit=_FURTHER * reach.limit)
 
 
 def approximate_neighbors(
@@ -144,7 +199,7 @@ def approximate_neighbors(
     sketched, truth = (
         (None, truth) if sketcher is None else _sketched(rows, sketcher, truth, workers)
     )
-    index, order, rough = _cut_into_cells(exact, sketched, truth, rng, workers)
+    index, order, efforts = _cut_into_cells(exact, sketched, truth, rng, workers)
     moved_to = inverse(order)
-    truth = _Truth(moved_to[truth.sample], moved_to[truth.indices], truth.radii)
-    return index, order, _search_until_recall(index, rough, truth, k, workers)
+    truth = replace(truth, sample=moved_to[truth.sample], indices=moved_to[truth.indices])
+    return index, order, _search_until_recall(index, efforts, truth, k, workers)

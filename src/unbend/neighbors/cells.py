@@ -1,12 +1,19 @@
-"""The approximate index: rows sorted into cells, of which a query scans the nearest few."""
+"""The approximate index: rows sorted into cells, of which a query scans the nearest few.
 
-from dataclasses import dataclass
+How many depends on the query. Its neighbours can lie in any cell whose centre is not much further
+than the nearest centre, compared with the radius of its neighbourhood. A rare group has no centre
+of its own, so its rows find many centres about equally far, and scan all of those.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unbend.neighbors.distinct import inverse
 from unbend.neighbors.exact import ExactIndex, scan_all
-from unbend.neighbors.keys import NO_ROW, empty_lists, unfilled_lists, unpack
+from unbend.neighbors.keys import NO_ROW, empty_lists, radii, unfilled_lists, unpack
 from unbend.neighbors.measures import Measure, cost_of
 from unbend.neighbors.refine import merge, rerank
 from unbend.neighbors.scan import scan_groups
@@ -17,16 +24,22 @@ from unbend.runtime.threads import Workers, block_rows
 
 _LEAST_QUERIES = 1024  # in a block; with fewer, a cell rarely gets 16 queries to scan for at once
 MOST_FLAT = 1200  # centres that are quicker to scan than to index
+_GROWTH, _MOST_RANKED = (
+    4,
+    1024,
+)  # of the centres ranked, when all were within reach; then all rows are scanned
+_QUERIES_AT_ONCE = 16  # for each cell
+_MOST_LENIENCY = 3.0
+_TINY, _HUGE = 1e-30, 1e30
 _QUERIES_PER_CELL = 2  # from here on, sorting the queries pays
-# Sketches are not trusted below this share of their usual fidelity, or this far above the truth.
-_FAINT, _BLURRED = 0.33, 1.3
+_BLURRED = 1.3  # sketches are not trusted this far above the truth
 
 
 @kernel
-def _group_by_cell(probes: Array, first: int, last: int, groups: Array, spans: Array) -> None:
-    """Counting sort of the queries by the cells in `probes[:, first:last]`."""
+def _group_by_cell(probes: Array, firsts: Array, lasts: Array, groups: Array, spans: Array) -> None:
+    """Counting sort of the queries by the cells in `probes`, from `firsts` to `lasts`."""
     for query in range(len(probes)):
-        for probe in range(first, last):
+        for probe in range(firsts[query], lasts[query]):
             spans[probes[query, probe], 1] += 1
     begin = 0
     for cell in range(len(spans)):
@@ -34,7 +47,7 @@ def _group_by_cell(probes: Array, first: int, last: int, groups: Array, spans: A
         spans[cell, 0] = spans[cell, 1] = begin
         begin += size
     for query in range(len(probes)):
-        for probe in range(first, last):
+        for probe in range(firsts[query], lasts[query]):
             groups[spans[probes[query, probe], 1]] = query
             spans[probes[query, probe], 1] += 1
 
@@ -47,6 +60,31 @@ class Sketched:
     sketches: Array
     shortlist_ratio: float = 1.0  # sketches kept, for each row wanted
     fidelity: float = 1.0  # the usual ratio of a squared distance in sketches to the true one
+    faint: float = 0.0  # a ratio below which the sketch has lost what sets the row apart
+
+
+class Reach(NamedTuple):
+    """A query scans the cells whose cost is at most `limit`."""
+
+    limit: float
+    wide: float  # a squared radius that few of the rows exceed
+    rank: int  # a radius is that of at least so many rows, as when the limit was tuned
+    ranked: int  # centres that are ranked at first, which is enough for most queries
+
+    def costs(self, gaps: Array, ranks: Array, radii: Array) -> Array:
+        """Price cells by how much further their centres are than the nearest, in the query's radii.
+
+        Each further cell gains less. The widest neighbourhoods are those of rare groups, whose
+        rows lie far out in their cells, so these go further.
+        """
+        radii = radii.clip(_TINY, _HUGE)
+        scales = radii * (radii / np.float32(max(self.wide, _TINY))).clip(1, _MOST_LENIENCY)
+        return gaps * np.sqrt(ranks + 1, dtype=np.float32) / scales
+
+
+class Shortlists(NamedTuple):
+    lists: Array
+    probed: Array  # how many of its nearest cells each query has scanned
 
 
 @dataclass(frozen=True)
@@ -54,9 +92,10 @@ class CellIndex:
     rows: Array
     router: "Router"  # of the cells' centres: sketches, if the index has them
     starts: Array  # cell c holds rows[starts[c] : starts[c + 1]]
-    n_probes: int  # cells scanned for a query
+    n_probes: int  # cells that every query scans
     sketched: Sketched | None
     measure: Measure
+    reach: Reach | None = None  # how much further each query goes
 
     @property
     def scanned(self) -> Array:
@@ -68,7 +107,9 @@ class CellIndex:
 
     def nearest(self, queries: Array, k: int) -> Array:
         """Return the lists of some queries, on this thread and without sketches."""
-        lists = self._scan(queries, queries, self.rows, k)
+        lists = self.scan_cells(
+            probes_of(queries, self.router, self.n_probes), queries, self.rows, k
+        )
         if len(short := np.flatnonzero(lists[:, k - 1] == NO_ROW)):  # their cells were tiny
             lists[short] = scan_all(queries[short], self.rows, k, self.measure)
         return lists
@@ -76,48 +117,123 @@ class CellIndex:
     def shortlist_length(self, k: int) -> int:
         return k if self.sketched is None else int(np.ceil(k * self.sketched.shortlist_ratio))
 
-    def _scan(self, sketches: Array, queries: Array, targets: Array, k: int) -> Array:
-        """List the `k` targets nearest each query, in the cells nearest its sketch."""
-        return self.scan_cells(probes_of(sketches, self.router, self.n_probes), queries, targets, k)
+    def widened(self, factor: float) -> "CellIndex":
+        """Return an index that scans at least so many times as many cells."""
+        n_probes = min(math.ceil(factor * self.n_probes), self.n_cells)
+        return replace(self, router=widened(self.router, factor), n_probes=n_probes)
+
+    def _offer(
+        self,
+        probes: Array,
+        firsts: Any,
+        lasts: Any,
+        queries: Array,
+        targets: Array,
+        lists: Array,
+        k: int,
+    ) -> None:
+        """Scan the cells `probes[i, firsts[i] : lasts[i]]` for each query `i`."""
+        firsts, lasts = (np.full(len(probes), ends, np.int64) for ends in (firsts, lasts))
+        if total := (lasts - firsts).clip(0).sum():
+            groups, spans = np.zeros(total + WIDTH, np.int32), np.zeros((self.n_cells, 2), np.int64)
+            _group_by_cell(probes, firsts, lasts, groups, spans)
+            scan_groups(self.measure, queries, groups, spans, targets, self.starts, lists, k)
 
     def scan_cells(self, probes: Array, queries: Array, targets: Array, k: int) -> Array:
         lists = empty_lists(len(queries), k)
-        groups = np.zeros(probes.size + WIDTH, np.int32)
         for first, last in (0, 1), (1, probes.shape[1]):  # own cell first: a tight bound early
-            spans = np.zeros((self.n_cells, 2), np.int64)
-            _group_by_cell(probes, first, last, groups, spans)
-            scan_groups(self.measure, queries, groups, spans, targets, self.starts, lists, k)
+            self._offer(probes, first, last, queries, targets, lists, k)
         return lists
 
-    def shortlists(
-        self, sketches: Array, k: int, workers: Workers, earlier: tuple[Array, int] | None = None
-    ) -> Array:
-        """Return lists of candidates for each query's `k` nearest.
+    def _scan(
+        self, sketches: Array, queries: Array, k: int, length: int, earlier: Shortlists | None
+    ) -> tuple[Array, Array, Array]:
+        """Scan the nearest cells that are within reach. `queries` are the sketches, or else rows.
 
-        `earlier` are lists to improve in place, and the probes that they have already had.
+        Return the lists, each query's count of cells, and whether more cells may be within reach.
         """
-        length = self.shortlist_length(k)
-        lists, done = earlier or (unfilled_lists(len(sketches), length), 0)
+        reach, sketched, n = self.reach, self.sketched, len(queries)
+        targets, unit = self.scanned, 1.0
+        if sketched is not None and queries.dtype == self.rows.dtype:
+            targets, unit = self.rows, sketched.fidelity / sketched.sketcher.step**2
+        count = min(max(self.n_probes, reach.ranked if reach else 0), self.n_cells)
+        if reach and earlier and count > _MOST_RANKED:
+            return (
+                scan_all(queries, targets, length, self.measure),
+                np.full(n, self.n_cells),
+                np.zeros(n, bool),
+            )
+        probes, centres = unpack(self.router.nearest(sketches, count), count)
+
+        def within_reach(lists: Array) -> Array:
+            if reach is None:
+                return np.full(n, count)
+            with np.errstate(over="ignore", invalid="ignore"):
+                costs = reach.costs(
+                    centres - centres[:, :1], np.arange(count), unit * radii(lists, k)
+                )
+            return np.count_nonzero(costs <= reach.limit, axis=1).clip(self.n_probes)
+
+        if earlier is None:
+            lists = self.scan_cells(probes[:, : self.n_probes].copy(), queries, targets, length)
+            needed = within_reach(lists)
+            self._offer(probes, self.n_probes, needed, queries, targets, lists, length)
+        else:
+            (lists, done), found = earlier, empty_lists(n, length)
+            needed = np.maximum(within_reach(lists), done)
+            self._offer(probes, done, needed, queries, targets, found, length)
+            merge(found, lists, length)
+        return lists, needed, (within_reach(lists) == count) & bool(reach and count < self.n_cells)
+
+    def _search(
+        self,
+        sketches: Array,
+        queries: Array,
+        k: int,
+        length: int,
+        workers: Workers,
+        earlier: Shortlists | None = None,
+    ) -> Shortlists:
+        """List `length` rows for each query, from all cells within reach of its `k` nearest."""
+        n = len(queries)
+        lists, probed = earlier or Shortlists(unfilled_lists(n, length), np.empty(n, np.int32))
+        unfinished = np.empty(n, bool)
 
         def task(lo: int, hi: int) -> None:
-            probes = probes_of(sketches[lo:hi], self.router, self.n_probes)[:, done:].copy()
-            found = self.scan_cells(probes, sketches[lo:hi], self.scanned, length)
-            if done:
-                merge(found, lists[lo:hi], length)
-            else:
-                lists[lo:hi] = found
+            at, before = slice(lo, hi), earlier and Shortlists(lists[lo:hi], probed[lo:hi])
+            lists[at], probed[at], unfinished[at] = self._scan(
+                sketches[at], queries[at], k, length, before
+            )
 
-        work = cost_of(self.measure) * self.scanned.size * self.n_probes / self.n_cells
-        most = int(np.clip(3 * self.n_cells, 4 * _LEAST_QUERIES, 16 * _LEAST_QUERIES))
-        workers.run(task, len(sketches), block_rows(work / 8, most, _LEAST_QUERIES))
-        return lists
+        cells = self.reach.ranked / 2 if self.reach else self.n_probes
+        work = cost_of(self.measure) * self.scanned.size * min(cells / self.n_cells, 1)
+        most = int(
+            np.clip(_QUERIES_AT_ONCE * self.n_cells, 4 * _LEAST_QUERIES, 16 * _LEAST_QUERIES)
+        )
+        most = min(most, max(-(-n // workers.count), _LEAST_QUERIES // 8))
+        workers.run(task, n, min(most, block_rows(work / 8, most, _LEAST_QUERIES)))
+        # The few that go on are pooled, since a cell is scanned for 16 queries at the cost of one.
+        if self.reach and len(rest := np.flatnonzero(unfinished)):
+            reach = self.reach._replace(ranked=_GROWTH * self.reach.ranked)
+            further = replace(self, router=widened(self.router, _GROWTH), reach=reach)
+            before = Shortlists(lists[rest], probed[rest])
+            lists[rest], probed[rest] = further._search(
+                sketches[rest], queries[rest], k, length, workers, before
+            )
+        return Shortlists(lists, probed)
+
+    def shortlists(
+        self, sketches: Array, k: int, workers: Workers, earlier: Shortlists | None = None
+    ) -> Shortlists:
+        """Return candidates for each query's `k` nearest. `earlier` ones are improved in place."""
+        return self._search(sketches, sketches, k, self.shortlist_length(k), workers, earlier)
 
     def finish(
         self, queries: Array, sketches: Array, shortlists: Array, k: int, workers: Workers
     ) -> tuple[Array, Array]:
         """Return the `k` best rows of each shortlist, and their true squared distances."""
         indices, squared = (np.empty((len(queries), k), kind) for kind in (np.int32, np.float32))
-        length = self.shortlist_length(k)
+        length, misled = self.shortlist_length(k), np.zeros(len(queries), bool)
 
         def check(lo: int, hi: int) -> None:
             indices[lo:hi], squared[lo:hi] = unpack(shortlists[lo:hi], k)
@@ -127,30 +243,37 @@ class CellIndex:
                 indices[lo:hi], squared[lo:hi] = unpack(lists, k)
                 # In a very tight or very remote group the sketches cannot tell the rows apart.
                 true = squared[lo:hi, -1]
-                faint, blurred = _FAINT * self.sketched.fidelity * true, _BLURRED * true
-                if len(redo := lo + np.flatnonzero((rough < faint) | (rough > blurred))):
-                    lists = self._scan(sketches[redo], queries[redo], self.rows, k)
-                    indices[redo], squared[redo] = unpack(lists, k)
-            if len(redo := lo + np.flatnonzero(indices[lo:hi, -1] < 0)):  # its cells were tiny
-                indices[redo], squared[redo] = unpack(
-                    scan_all(queries[redo], self.rows, k, self.measure), k
-                )
+                misled[lo:hi] = (rough < self.sketched.faint * true) | (rough > _BLURRED * true)
 
         workers.run(check, len(queries), block_rows(4 * length * self.rows.shape[1]))
+        if len(redo := np.flatnonzero(misled)):
+            lists = self._search(sketches[redo], queries[redo], k, k, workers).lists
+            indices[redo], squared[redo] = unpack(lists, k)
+        if len(redo := np.flatnonzero(indices[:, -1] < 0)):  # their cells were tiny
+            exact = ExactIndex(self.rows, self.measure)
+            indices[redo], squared[redo] = exact.query(queries[redo], k, workers)
         return indices, squared
 
     def query(self, queries: Array, k: int, workers: Workers) -> tuple[Array, Array]:
         """Return about the `k` nearest rows of each query, and their squared distances."""
+        if self.reach and k < self.reach.rank:
+            indices, squared = self.query(queries, self.reach.rank, workers)
+            return indices[:, :k].copy(), squared[:, :k].copy()
         sketches = queries if self.sketched is None else self.sketched.sketcher(queries, workers)
         if len(queries) < _QUERIES_PER_CELL * self.n_cells or isinstance(self.router, ExactIndex):
-            return self.finish(queries, sketches, self.shortlists(sketches, k, workers), k, workers)
-        # With so many cells, only queries that are sorted by cell share their scans.
-        order = np.argsort(nearest_cells(sketches, self.router, workers))
-        lists = self.shortlists(sketches[order], k, workers)[inverse(order)]
+            lists = self.shortlists(sketches, k, workers).lists
+        else:  # with so many cells, only queries that are sorted by cell share their scans
+            order = np.argsort(nearest_cells(sketches, self.router, workers))
+            lists = self.shortlists(sketches[order], k, workers).lists[inverse(order)]
         return self.finish(queries, sketches, lists, k, workers)
 
 
 Router = ExactIndex | CellIndex
+
+
+def widened(index: Any, factor: float) -> Any:
+    """Return an index that scans so many times as many cells, if it has any."""
+    return index.widened(factor) if isinstance(index, CellIndex) and factor > 1 else index
 
 
 def probes_of(rows: Array, router: Router, count: int) -> Array:

@@ -38,6 +38,11 @@ def unpack(lists: Array, k: int) -> tuple[Array, Array]:
     return halves[:, 0 : 2 * k : 2].copy(), halves[:, 1 : 2 * k : 2].view(np.float32).copy()
 
 
+def radii(lists: Array, k: int) -> Array:
+    """Return the squared distance of each list's `k`-th key, as a column."""
+    return lists.view(np.float32)[:, 2 * k - 1 : 2 * k]
+
+
 @inline
 def pack(squared_distance: Any, row: Any) -> Any:
     return (np.int64(np.float32(squared_distance).view(np.int32)) << 32) | row

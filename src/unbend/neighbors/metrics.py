@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.neighbors import measures
+from unbend.neighbors.codes import code_table, encoded
 from unbend.runtime.jit import Array
 
 _SQUARED = "sqeuclidean", "cosine", "correlation"  # these are themselves squared distances
@@ -18,7 +19,12 @@ EUCLIDEAN = "euclidean", "sqeuclidean", "seuclidean", "mahalanobis", "haversine"
 _NORMS = "manhattan", "chebyshev", "minkowski"
 BINARY = "jaccard", "dice"
 METRICS = *EUCLIDEAN, *_NORMS, "canberra", "braycurtis", "hamming", *BINARY, "precomputed"
-ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "taxicab": "manhattan", "l2": "euclidean"}
+ALIASES = {
+    **dict.fromkeys(("l1", "cityblock", "taxicab"), "manhattan"),
+    **dict.fromkeys(("linf", "linfty", "linfinity"), "chebyshev"),
+    "l2": "euclidean",
+    "standardised_euclidean": "seuclidean",
+}
 # The distance at which two rows have nothing in common.
 BOUNDS = {"jaccard": 1.0, "dice": 1.0, "hellinger": 1.0, "cosine": 2.0, "correlation": 2.0}
 
@@ -135,6 +141,7 @@ class Metric:
     p: float = 2.0
     weights: Array | None = None  # a factor for each column, or for mahalanobis a matrix
     custom: measures.Custom | None = None
+    codes: Array | None = None  # under hamming, the values that float32 cannot be trusted with
 
     @classmethod
     def of(
@@ -153,6 +160,8 @@ class Metric:
             return cls(name, weights=_standardising(X, keywords.get("V")))
         if name == "mahalanobis":
             return cls(name, weights=_whitening(X, keywords.get("VI")))
+        if name == "hamming":
+            return cls(name, codes=code_table(X.data if sp.issparse(X) else X))
         if name != "minkowski":
             return cls(name)
         p, w = float(keywords.get("p", 2)), keywords.get("w")
@@ -180,6 +189,7 @@ class Metric:
     def coordinates(self, block: Any) -> Array:
         """Return dense float coordinates. A row's do not depend on the rest of the block."""
         block = block.toarray() if sp.issparse(block) else block
+        block = block if self.codes is None else encoded(block, self.codes)
         fits_float32 = np.can_cast(block.dtype, np.float32)
         block = np.ascontiguousarray(block, np.float32 if fits_float32 else np.float64)
         with np.errstate(invalid="ignore", over="ignore"):  # the door reports what is not finite

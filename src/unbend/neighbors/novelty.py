@@ -1,43 +1,109 @@
 """How far rows lie from the training rows, on a scale that those rows set."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from unbend.neighbors.copies import Copies, radii_of
 from unbend.neighbors.search import Distinct, Lists
+from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 
 # Few neighbours, so that a small cluster is not novel; more than one, so that the score is steady.
-_NEAREST = 3
-_ORDINARY = 0.99  # the share of training rows that score at most 1 when left out
-_SAMPLE = 1000
+NEAREST = 3
+ORDINARY = 0.99  # the share of new rows from the same source that score at most 1
+# A scale that is wholly local misses new kinds of row in diffuse regions. So it only takes over
+# where a row lies this many times further out, for its surroundings, than ordinary rows do.
+_LOCAL_SLACK = 1.5
+_SAMPLE, _SEARCHED_SAMPLE = 20_000, 1000  # rows that set the scale; fewer if they need a search
 
 Query = Callable[[Distinct, Any, int], tuple[Array, Array]]
 
 
-def _remoteness(lengths: Array) -> Array:
-    return lengths[:, :_NEAREST].astype(float).cumsum(axis=1)[:, -1]
+def _nearest_rows(lists: Lists, counts: Array) -> Lists:
+    """Return the first three of each list, in which a row stands as often as it occurs."""
+    indices, lengths = lists.indices[:, :NEAREST], lists.lengths[:, :NEAREST]
+    reached = counts[indices].cumsum(axis=1)
+    slots = (reached[:, :-1, None] <= np.arange(min(NEAREST, counts[:NEAREST].sum()))).sum(axis=1)
+    return Lists(*(np.take_along_axis(part, slots, 1) for part in (indices, lengths)))
 
 
-def _nearest_lengths(data: Distinct, queries: Any, k: int, query: Query) -> Array:
-    return data.space.lengths(query(data, queries, min(k, len(data)))[1])
+def _ratios(remoteness: Array, units: Array) -> Array:
+    return np.divide(remoteness, units, out=np.where(remoteness > 0, np.inf, 0.0), where=units > 0)
 
 
-def novelty_unit(data: Distinct, lists: Lists | None, query: Query) -> float:
-    """Return the remoteness that scores 1. `lists` spare a search if they came from one."""
-    if len(data) == 1:
-        return 0.0
-    if lists is not None and lists.lengths.shape[1] >= _NEAREST:
-        lengths = lists.lengths
-    else:
-        sample = data.index.rows[np.arange(0, len(data), -(-len(data) // _SAMPLE))]
-        lengths = _nearest_lengths(data, sample, _NEAREST + 1, query)[:, 1:]
-    remoteness = _remoteness(lengths)
-    listed = remoteness[np.isfinite(remoteness)]  # a given graph may leave a row without neighbours
-    return float(np.quantile(listed, _ORDINARY)) if len(listed) else 0.0
+def _quantile(values: Array) -> float:
+    finite = values[np.isfinite(values)]  # a given graph may leave a row without neighbours
+    return float(np.quantile(finite, ORDINARY)) if len(finite) else 0.0
 
 
-def novelty(data: Distinct, unit: float, queries: Any, query: Query) -> Array:
-    remoteness = _remoteness(_nearest_lengths(data, queries, _NEAREST, query))
-    return remoteness / unit if unit else np.where(remoteness > 0, np.inf, 0.0)
+def _searched(data: Distinct, queries: Any, k: int, query: Query) -> Lists:
+    indices, measured = query(data, queries, min(k, len(data)))
+    return Lists(indices, data.space.lengths(measured))
+
+
+@dataclass(frozen=True)
+class NoveltyScale:
+    units: Array  # beside each distinct row, the sum of three distances that scores 1
+    counts: Array  # how often each occurs, up to three times
+
+    def _scores(self, nearest: Lists) -> Array:
+        remoteness = nearest.lengths.astype(float).cumsum(axis=1)[:, -1]
+        return _ratios(remoteness, self.units[nearest.indices].max(axis=1))
+
+    def scores(self, data: Distinct, queries: Any, query: Query) -> Array:
+        return self._scores(_nearest_rows(_searched(data, queries, NEAREST, query), self.counts))
+
+    def times(self, factor: float) -> "NoveltyScale":
+        return replace(self, units=self.units * factor)
+
+    @classmethod
+    def of(
+        cls, data: Distinct, lists: Lists, unit: float | None, copies: Copies | None, query: Query
+    ) -> "NoveltyScale":
+        """Score training rows as new ones, each left out with its repeats and near copies.
+
+        `unit` is that of lists from elsewhere, which are trusted only with the local scale.
+        """
+        counts = np.bincount(data.places).clip(max=NEAREST).astype(np.uint8)
+        if len(data) == 1:
+            return cls(np.zeros(1), counts)
+        firsts = np.arange(len(data)) if copies is None else copies.firsts
+        if unit is None and lists.indices.shape[1] >= NEAREST:
+            sample = firsts[:: -(-len(firsts) // _SAMPLE)]
+            found = Lists(lists.indices[sample, :NEAREST], lists.lengths[sample, :NEAREST])
+        else:
+            sample = firsts[:: -(-len(firsts) // _SEARCHED_SAMPLE)]
+            found = _searched(data, data.index.rows[sample], NEAREST + 1, query)
+            found = Lists(found.indices[:, 1:], found.lengths[:, 1:])
+        nearest, radii = _nearest_rows(found, counts), radii_of(lists)
+        if copies is not None:
+            radii, anew = (
+                copies.radii[copies.groups],
+                np.isin(copies.groups[sample], copies.searched),
+            )
+            outside = _nearest_rows(copies.lists, np.bincount(copies.groups, counts).astype(int))
+            at = np.searchsorted(copies.searched, copies.groups[sample[anew]])
+            slots = np.arange(nearest.indices.shape[1]).clip(max=outside.indices.shape[1] - 1)
+            nearest.indices[anew] = firsts[outside.indices[at][:, slots]]
+            nearest.lengths[anew] = outside.lengths[at][:, slots] / (unit or 1)
+
+        overall = _quantile(cls(np.ones(len(data)), counts)._scores(nearest))
+        local = cls(np.where(radii > 0, radii, np.inf).astype(float), counts)
+        local = local.times(_LOCAL_SLACK * _quantile(local._scores(nearest)) or np.inf)
+        scale = cls(np.minimum(local.units, overall), counts)
+        return scale.times(_quantile(scale._scores(nearest)))
+
+    def entries(self) -> dict[str, Any]:
+        return {"novelty.units": self.units, "novelty.counts": self.counts}
+
+    @classmethod
+    def from_archive(cls, archive: Archive, n: int) -> "NoveltyScale":
+        if archive.version < 3:  # one unit for all rows, and no count of their repeats
+            return cls(np.full(n, archive.value("novelty_unit", float, 0)), np.ones(n, np.uint8))
+        return cls(
+            archive.array("novelty.units", np.float64, (n,), 0),
+            archive.array("novelty.counts", np.uint8, (n,), 1, NEAREST),
+        )

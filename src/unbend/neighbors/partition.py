@@ -1,8 +1,7 @@
 """Cuts rows into cells by k-means. Many centres are themselves indexed by cells, and so on."""
 
-import math
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,8 +22,8 @@ _LARGEST_CELL = 200  # rows, on average, so that the work for a query hardly gro
 _SAMPLE_PER_CENTRE, _ITERATIONS = 20, 3
 # A row's own cell may hold most of its neighbours, but the few beyond it hold the graph together.
 FEWEST_PROBES = 4
-_CELL_RECALL = 0.975  # the least share of true neighbours that the probed cells should hold
-_ROUGH_RECALL = 0.75  # from which descent can usually reach the promise
+_CELL_RECALL = 0.965  # the least share of true neighbours that the probed cells should hold
+_EFFORTS = 26  # tried from there up to all of them
 _ROUTER_RECALL = 0.995  # the share of those cells that the router should reach
 _MOST_RANKED = 1024  # cells; data that needs more probes has them doubled by trial
 
@@ -74,41 +73,39 @@ def shortfall(hits: Array) -> float:
     return RECALL - recalls.mean() + _STANDARD_ERRORS * recalls.std() / len(recalls) ** 0.5
 
 
-def _ranked(router: Router, sample: Array, wanted: Array, workers: Workers) -> tuple[Router, Array]:
-    """Return a router that reaches each row's wanted cells, and their places among its nearest."""
+class Ranking(NamedTuple):
+    """Where the cells of a sample's true neighbours stand among its nearest centres."""
+
+    router: Router  # widened so that it reaches them
+    ranks: Array
+    gaps: Array  # how much further each centre is than the nearest one
+
+
+def ranked(router: Router, sample: Array, wanted: Array, workers: Workers) -> Ranking:
     count = min(len(router.rows), _MOST_RANKED)
-    nearest = ExactIndex(router.rows, router.measure).query(sample, count, workers)[0]
+    nearest, measured = ExactIndex(router.rows, router.measure).query(sample, count, workers)
     matches = (nearest == cells[:, None] for cells in wanted.T)
     ranks = np.column_stack(
         [np.where(one.any(axis=1), one.argmax(axis=1), count - 1) for one in matches]
     )
     if isinstance(router, CellIndex):
         groups = np.searchsorted(router.starts, wanted, side="right") - 1
-        above, places = _ranked(router.router, sample, groups, workers)
+        above, places, _ = ranked(router.router, sample, groups, workers)
         n_probes = max(int(np.quantile(places, _ROUTER_RECALL)) + 1, FEWEST_PROBES)
         router = replace(router, router=above, n_probes=n_probes)
-    return router, ranks
+    return Ranking(router, ranks, np.take_along_axis(measured, ranks, 1) - measured[:, :1])
 
 
-def tuned(
-    router: Router, sample: Array, wanted: Array, kept: Array | bool, workers: Workers
-) -> tuple[Router, int, int]:
-    """Return a router, the probes that should keep the promise, and those for a rough search.
+def enough(costs: Array, kept: Array | bool, router: Router) -> float:
+    """Return the least effort that should keep the promise, given what each neighbour costs.
 
-    `wanted` are the cells of the sample's true neighbours, and `kept` says which of those a scan
-    of their cell will keep.
+    `kept` says which of the neighbours a scan of their cell will keep.
     """
-    router, ranks = _ranked(router, sample, wanted, workers)
     slack = 1 - _ROUTER_RECALL if isinstance(router, CellIndex) else 0
-    enough = np.unique(ranks[ranks >= np.quantile(ranks, _CELL_RECALL, method="higher")]) + 1
-    clearing = (count for count in enough if shortfall((ranks < count) & kept) + slack <= 0)
-    n_probes = min(max(int(next(clearing, enough[-1])), FEWEST_PROBES), len(router.rows))
-    return router, n_probes, int(np.quantile(ranks, _ROUGH_RECALL)) + 1
+    efforts = np.unique(np.quantile(costs, np.linspace(_CELL_RECALL, 1, _EFFORTS), method="higher"))
+    clearing = (effort for effort in efforts if shortfall((costs <= effort) & kept) + slack <= 0)
+    return float(next(clearing, efforts[-1]))
 
 
-def reaching(index: Any, factor: float) -> Any:
-    """Return an index that scans so many times as many cells, if it has any."""
-    if not isinstance(index, CellIndex) or factor <= 1:
-        return index
-    n_probes = min(math.ceil(factor * index.n_probes), index.n_cells)
-    return replace(index, router=reaching(index.router, factor), n_probes=n_probes)
+def probe_count(rank: float, router: Router) -> int:
+    return min(max(int(rank) + 1, FEWEST_PROBES), len(router.rows))

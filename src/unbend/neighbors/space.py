@@ -100,6 +100,8 @@ class Space(ABC):
             raise ValueError(
                 f"The rows kept under {self.metric.name} do not lead back to the data."
             )
+        if self.metric.codes is not None and len(self.metric.codes):
+            raise ValueError("Under hamming only whole numbers below 2**24 lead back to the data.")
         return coordinates[:, : self.n_features]
 
 

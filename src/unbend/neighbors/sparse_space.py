@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.neighbors.codes import encoded
 from unbend.neighbors.inverted import InvertedIndex, SparseRows
 from unbend.neighbors.measures import BitOverlap, Measure, UnequalBits
 from unbend.neighbors.metrics import BINARY, DIRECTIONAL, Metric, check_finite, roots_of
@@ -61,6 +62,10 @@ class SparseSpace(Space):
         return InvertedIndex(rows, self.measure, negated)
 
     def _weighted(self, X: Any, first_row: int) -> sp.csr_array:
+        if (codes := self.metric.codes) is not None and sp.issparse(X):
+            X = sp.csr_array((encoded(X.data, codes), X.indices, X.indptr), X.shape)
+        elif codes is not None:
+            X = encoded(X, codes)
         matrix = sp.csr_array(X if sp.issparse(X) else X.astype(float), dtype=float, copy=True)
         check_finite(matrix, first_row)
         if self.metric.weights is not None:

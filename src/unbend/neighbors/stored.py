@@ -1,13 +1,14 @@
 """Distinct rows and their index as the entries of a model file, and back."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from unbend.neighbors.approximate import LONGEST_SHORTLIST
-from unbend.neighbors.cells import CellIndex, Router, Sketched
+from unbend.neighbors.cells import CellIndex, Reach, Router, Sketched
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.given import GivenIndex, GivenSpace
 from unbend.neighbors.inverted import SparseRows
@@ -22,6 +23,7 @@ from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes import WIDTH
 
+_OLD_FAINT = 0.33  # of the fidelity, before format 3 stored it
 _SPACES = {"dense": DenseSpace, "bits": BitSpace, "sparse": SparseSpace, "given": GivenSpace}
 
 
@@ -60,6 +62,7 @@ def entries_of(data: Distinct) -> dict[str, Any]:
         "space.metric": metric.name,
         "space.p": metric.p,
         "space.weights": metric.weights,
+        **({} if metric.codes is None else {"space.codes": metric.codes}),
         "places": data.places.astype(np.int32),
         "index": "exact",
     }
@@ -71,12 +74,20 @@ def entries_of(data: Distinct) -> dict[str, Any]:
         entries |= {"index": "tree", "tree.axes": index.axes, "tree.boxes": index.boxes}
     elif isinstance(index, CellIndex):
         entries |= {"index": "cells"} | _cell_entries(index, "cells")
+        if (reach := index.reach) is not None:
+            entries |= {
+                "reach.limit": reach.limit,
+                "reach.wide": reach.wide,
+                "reach.rank": reach.rank,
+                "reach.ranked": reach.ranked,
+            }
         if (sketched := index.sketched) is not None:
             entries |= {
                 "sketch.rows": sketched.sketches,
                 "sketch.step": sketched.sketcher.step,
                 "sketch.shortlist_ratio": sketched.shortlist_ratio,
                 "sketch.fidelity": sketched.fidelity,
+                "sketch.faint": sketched.faint,
             }
             if sketched.sketcher.axes is not None:
                 entries["sketch.axes"] = sketched.sketcher.axes
@@ -97,7 +108,8 @@ def _sketched(archive: Archive, rows: Array) -> Sketched:
         ),
         archive.array("sketch.rows", np.int32, shape),
         archive.value("sketch.shortlist_ratio", float, 1, LONGEST_SHORTLIST),
-        archive.value("sketch.fidelity", float, 0),
+        fidelity := archive.value("sketch.fidelity", float, 0),
+        archive.value("sketch.faint", float, 0) if archive.version >= 3 else _OLD_FAINT * fidelity,
     )
 
 
@@ -128,7 +140,19 @@ def _index(archive: Archive, rows: Array, measure: Measure) -> Index:
         boxes = archive.array("tree.boxes", np.float32, (2 * leaves, 2, columns), -LARGEST, LARGEST)
         return TreeIndex(rows, axes, boxes)
     sketched = _sketched(archive, rows) if "sketch.rows" in archive else None
-    return _cells(archive, "cells", rows, sketched, measure)
+    index = _cells(archive, "cells", rows, sketched, measure)
+    if "reach.limit" not in archive:  # every query scans as many cells
+        return index
+    limit, wide = archive.value("reach.limit", float, 0), archive.value("reach.wide", float, 0)
+    return replace(
+        index,
+        reach=Reach(
+            limit,
+            wide,
+            archive.value("reach.rank", int, 1, n),
+            archive.value("reach.ranked", int, 1, 2**31),
+        ),
+    )
 
 
 def _metric(archive: Archive, columns: int) -> Metric:
@@ -136,7 +160,8 @@ def _metric(archive: Archive, columns: int) -> Metric:
     if archive.value("space.weights", object) is not None:
         shape = (columns,) * (2 if name == "mahalanobis" else 1)
         weights = archive.array("space.weights", np.float64, shape)
-    return Metric(name, archive.value("space.p", float, *POWERS), weights)
+    codes = archive.array("space.codes", np.int64, (None,)) if "space.codes" in archive else None
+    return Metric(name, archive.value("space.p", float, *POWERS), weights, codes=codes)
 
 
 def distinct_from(archive: Archive) -> Distinct:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbend.linalg.pca import project
-from unbend.neighbors.cells import Router, nearest_cells
+from unbend.neighbors.cells import Router
 from unbend.neighbors.distinct import row_hashes
 from unbend.neighbors.exact import ExactIndex
 from unbend.neighbors.keys import renumbered
@@ -14,12 +14,15 @@ from unbend.neighbors.space import DenseSpace
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import start_workers
 
+_CENTRES = 8
+
 
 class Survey(NamedTuple):
     """What one block of the data tells."""
 
     hashes: Array
     cells: Array
+    gaps: Array  # how much further a row's eighth centre is than its first
     outline: Array
     nearest: Array  # keys of its distinct rows nearest each of the checks
 
@@ -35,11 +38,14 @@ class Surveyor:
     def survey(self, block: Array, first_row: int) -> Survey:
         with start_workers(1) as workers:
             rows = self.space.rows(block, workers, first_row)
-            hashes, cells = row_hashes(rows, workers), nearest_cells(rows, self.router, workers)
+            hashes, count = row_hashes(rows, workers), min(_CENTRES, len(self.router.rows))
+            cells, measured = self.router.query(rows, count, workers)
             outline = project(rows, self.axes, workers).copy()
         firsts = np.sort(np.unique(hashes, return_index=True)[1])
         distinct = ExactIndex(
             rows if len(firsts) == len(rows) else rows[firsts], self.space.measure
         )
         nearest = renumbered(distinct.nearest(self.checks, self.k)[:, : self.k], first_row + firsts)
-        return Survey(hashes, cells, outline, nearest)
+        return Survey(
+            hashes, cells[:, 0].copy(), measured[:, -1] - measured[:, 0], outline, nearest
+        )

@@ -5,5 +5,17 @@ from unbend.quality.fixed import scores, unrolled
 from unbend.quality.per_row import reliability
 from unbend.quality.reporting import Report, report
 from unbend.quality.sampling import Score
+from unbend.quality.shape import sprawl, torn
 
-__all__ = ["Marker", "Report", "Score", "markers", "reliability", "report", "scores", "unrolled"]
+__all__ = [
+    "Marker",
+    "Report",
+    "Score",
+    "markers",
+    "reliability",
+    "report",
+    "scores",
+    "sprawl",
+    "torn",
+    "unrolled",
+]

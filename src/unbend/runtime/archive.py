@@ -18,7 +18,7 @@ import numpy as np
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes_memory import aligned
 
-FORMAT, VERSION = "unbend-model", 2  # version 1 only lacks some optional entries
+FORMAT, VERSION = "unbend-model", 3
 _READ_BYTES = 1 << 20  # at a time, so that no array is held twice
 _FINITE = sys.float_info.max
 _MANIFEST, _DIGEST = "model.json", "sha256.txt"
@@ -148,6 +148,10 @@ class Archive:
             if archive.read(_DIGEST).decode() != _digest(manifest, arrays):
                 raise ValueError("its digest does not match")
         return entries | arrays
+
+    @property
+    def version(self) -> int:
+        return self._entries["version"]
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries

@@ -1,16 +1,14 @@
-"""The two decorators for compiled code, and its disk cache."""
+"""The two decorators for compiled code."""
 
 import contextlib
-import functools
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 from numba.extending import overload_method, register_jitable
+
+from unbend.runtime.cache import KernelCache
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,24 +18,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-@functools.cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-class _PackageCache(FunctionCache):
-    """Numba's cache watches only the kernel's own file; this one also sees its callees change."""
-
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        return (*super()._index_key(signature, codegen), _source_digest(), numba.config.BOUNDSCHECK)
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and allocates nothing."""
     compiled = numba.njit(nogil=True, _nrt=False, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in memory
-        compiled._cache = _PackageCache(function)
+        compiled._cache = KernelCache(function)
     return compiled
 
 

@@ -7,9 +7,9 @@ choice of instructions cannot change them.
 from typing import Any
 
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_features
 from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 
 from unbend.runtime.lanes import (
     WIDTH,
@@ -22,12 +22,10 @@ from unbend.runtime.lanes import (
     vector_op,
 )
 
-_FEATURES = config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = get_host_cpu_features().flatten()
-_NAMED_TARGET = config.CPU_NAME and config.CPU_FEATURES is None  # which may be older than the host
-WIDE_REGISTERS = "+avx512f" in _FEATURES and not _NAMED_TARGET
-_BYTE_PRODUCTS = "+avx512vnni" in _FEATURES and not _NAMED_TARGET
+# What Numba compiles for, which may be less than the processor has.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDE_REGISTERS = "+avx512f" in _FEATURES
+_BYTE_PRODUCTS = "+avx512vnni" in _FEATURES
 _BYTE_PAIRS = "+avx2" in _FEATURES
 LIFT = 64  # makes a byte positive
 _BYTES, _WORDS = ir.VectorType(ir.IntType(8), 4 * WIDTH), ir.VectorType(ir.IntType(32), WIDTH)

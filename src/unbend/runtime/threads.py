@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 # Ctrl-C, which is only seen between blocks.
 _BLOCK_WORK = 500_000_000
 _SERIAL_ROWS = 1 << 16  # about as long, for a pass over rows and their edges
+_LIMIT_VARIABLES = "NUMBA_NUM_THREADS", "OMP_NUM_THREADS"
 
 
 def block_rows(work_per_row: float, most: int = 4096, multiple: int = 16) -> int:
@@ -109,15 +110,26 @@ _pin = _BlasPin()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pin.forget_other_threads)
 
-_cores = functools.cache(cpu_count)
+cores = functools.cache(cpu_count)
+
+
+def _allowed_threads() -> int:
+    """Return the cores, or fewer where joblib, a scheduler or the user has set a limit."""
+    limits = (os.environ.get(name, "").split(",")[0].strip() for name in _LIMIT_VARIABLES)
+    return min([cores(), *(int(limit) for limit in limits if limit.isdecimal() and int(limit))])
+
+
+def thread_count(n_jobs: int | None, available: int) -> int:
+    """`None` and -1 mean all that are available, -2 all but one."""
+    if n_jobs == 0:
+        raise ValueError("n_jobs must not be 0. Use -1 for all cores or 1 for one thread.")
+    n_jobs = -1 if n_jobs is None else int(n_jobs)
+    return n_jobs if n_jobs > 0 else max(1, available + 1 + n_jobs)
 
 
 @contextmanager
 def start_workers(n_jobs: int | None) -> Iterator[Workers]:
-    """Provide threads for one call: `None` and -1 mean all cores, -2 all but one."""
-    if n_jobs == 0:
-        raise ValueError("n_jobs must not be 0. Use -1 for all cores or 1 for one thread.")
-    n_jobs = -1 if n_jobs is None else int(n_jobs)
-    count = n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+    """Provide threads for one call."""
+    count = thread_count(n_jobs, _allowed_threads())
     with _pin, ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="unbend") as pool:
         yield Workers(count, pool)

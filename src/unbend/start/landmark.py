@@ -53,7 +53,7 @@ def _straight_share(
         stress(kind, np.outer(sizes, sizes), weighted_mds(kind, sizes, n_components))
         for kind in (along[pairs], across[pairs])
     )
-    return (bent - _SHEET_STRESS) / (bent + folded) if bent > _SHEET_STRESS else 0.0
+    return min(2 * (bent - _SHEET_STRESS) / (bent + folded), 1.0) if bent > _SHEET_STRESS else 0.0
 
 
 def _place_landmarks(

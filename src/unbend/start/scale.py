@@ -8,7 +8,7 @@ from unbend.runtime.jit import Array
 # Too large a start tears clusters and lineages, since attraction fades with distance. Too small a
 # start crumples a sheet. Both are avoided by making the mean edge about this long, within these
 # limits on the deviation along an axis of a plane. More axes hold as many points in less.
-_EDGE_LENGTH, _DEVIATIONS = 0.25, (4.0, 12.0)
+_EDGE_LENGTH, _DEVIATIONS = 0.25, (6.5, 12.0)
 # A long curve or a vast sheet may pass the upper limit, to keep its edges at least this long.
 _LEAST_EDGE_LENGTH = 0.08
 _ROWS_PER_DEVIATION = 150  # but not beyond the room that its largest component would need as a line

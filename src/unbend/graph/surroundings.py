@@ -1,0 +1,88 @@
+"""What the data says about the rows of a graph, beyond its edges."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbend.graph.disconnection import connected
+from unbend.graph.edges import Graph
+from unbend.neighbors.copies import Copies, radii_of
+from unbend.neighbors.search import Distinct, Lists
+from unbend.neighbors.subset import nearest_among, searchable, unit_of
+from unbend.runtime.jit import Array, kernel, read_only
+from unbend.runtime.threads import Workers, block_rows
+
+# A row is remote at this multiple of the radius of a row that it lists. The more rows it stands
+# for, the less likely it is a mere outlier, so the multiple falls from the first to the second.
+_REMOTE = 4.0, 1.5
+_SAMPLE = 10_000
+
+
+@kernel
+def _mark_near(
+    lo: int,
+    hi: int,
+    edges: tuple[Array, Array, Array],
+    radii: Array,
+    factors: Array,
+    near: Array,
+    degrees: Array,
+) -> None:
+    starts, targets, lengths = edges
+    for row in range(lo, hi):
+        count = 0
+        for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            other = np.uint32(targets[edge])
+            near[edge] = lengths[edge] <= min(
+                factors[row] * radii[other], factors[other] * radii[row]
+            )
+            count += near[edge]
+        degrees[row] = count
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """The graph has a row for each group of `copies`, or else for each row of `data`."""
+
+    data: Distinct
+    lists: Lists
+    copies: Copies | None
+    limit: float | None  # the distance at which rows are disconnected
+
+    @functools.cached_property
+    def radii(self) -> Array:
+        """The radius of each neighbourhood, but at least the usual one. Infinite if unknown."""
+        radii = radii_of(self.lists) if self.copies is None else self.copies.radii
+        return np.maximum(radii, np.median(radii[:: len(radii) // _SAMPLE + 1]) or np.inf)
+
+    def without_remote_edges(self, graph: Graph, workers: Workers) -> Graph:
+        """Drop the edges that would draw a remote row into a cluster, since it has none better."""
+        places = self.data.places
+        counts = np.bincount(places if self.copies is None else self.copies.groups[places])
+        factors = np.maximum(1 + (_REMOTE[0] - 1) / np.sqrt(counts, dtype=np.float32), _REMOTE[1])
+        near, degrees = np.empty(len(graph.targets), bool), np.zeros(len(graph) + 1, np.int64)
+        edges, block = (
+            (graph.starts, graph.targets, graph.lengths),
+            block_rows(len(near) / len(graph), 1 << 14),
+        )
+        workers.run(_mark_near, len(graph), block, edges, self.radii, factors, near, degrees[1:])
+        if near.all():
+            return graph
+        kept = (values[near] for values in (graph.targets, graph.weights, graph.lengths))
+        return Graph(*map(read_only, (degrees.cumsum(), *kept)))
+
+    def nearest_outside(self, rows: Array, others: Array, workers: Workers) -> tuple[Array, Array]:
+        """Return the nearest of `others` to each row, and how many of its radii away that lies.
+
+        That is infinite if the two have nothing in common, or if the data cannot tell.
+        """
+        if not searchable(self.data):
+            return others[np.zeros_like(rows)], np.full(len(rows), np.inf)
+        firsts = np.arange(len(self.data)) if self.copies is None else self.copies.firsts
+        found = nearest_among(self.data, firsts[rows], firsts[others], 1, workers)
+        lengths = connected(found, self.data.space, self.limit).lengths[:, 0]
+        nearest, unit = others[found.indices[:, 0]], unit_of(self.data, self.lists, workers)
+        return nearest, np.divide(
+            unit * lengths, self.radii[nearest], out=lengths.copy(), where=lengths < np.inf
+        )
