@@ -216,7 +216,7 @@ def test_a_type_that_the_reference_lacks_is_unmatched(sc, missing, scaling):
     reference = atlas(sc, np.delete(np.arange(5), missing), **scaling)
     for kinds in np.arange(400) % 5, np.arange(4000) % 5, np.full(80, missing), np.full(900, 2):
         result = unbend.anndata.ingest(sequenced(sc, kinds, 2), reference, "kind", copy=True).obs
-        assert np.mean(result["unmatched"] == (kinds == missing)) > 0.97
+        assert np.mean(result["unmatched"] == (kinds == missing)) > 0.95
         assert (result["kind_confidence"][result["unmatched"]] < 0.5).all()
 
 

@@ -40,7 +40,7 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, kind, tol
     tiles, Y = tile(graph, workers), curved(n, n_components, seed=3) * 4
     one = np.ones(1, np.float32)
     stretches = np.column_stack([np.arange(n), np.ones((n, 2), int)])
-    every_row_repels = Schedule(stretches, one, one / 16, np.ones(1, int), 0, np.float32(0.01))
+    every_row_repels = Schedule(stretches, one, one / 16, np.ones(1, int), 0, one / 100)
     shapes = (5, n_components, 16), (5, 16), (5, n_components, 16)
     adam = Adam(*(np.zeros(shape, np.float32) for shape in shapes))  # every home is the origin
     at = Positions.of(Y)

@@ -65,7 +65,7 @@ class TensorEngine(Engine):
         self,
         points: Tensor,
         degrees: Tensor,
-        pull: Callable[[Tensor], Tensor],
+        pull: Callable[[Tensor, float], Tensor],
         reference: Callable[[Tensor, Tensor], Tensor],
         curve: Any,
         schedule: Schedule,
@@ -80,12 +80,12 @@ class TensorEngine(Engine):
             torch.empty_like(points),
         )
         batches = list(self.device.batches(len(points), TEMPORARIES * len(keys) * points[0].nbytes))
-        epochs = schedule.keys.tolist(), schedule.strengths.tolist(), schedule.rates.tolist()
-        for key, strength, rate in zip(*epochs, strict=True):
+        epochs = schedule.keys, schedule.strengths, schedule.tethers, schedule.rates
+        for key, strength, tether, rate in zip(*(part.tolist() for part in epochs), strict=True):
             for at in batches:
                 others = reference(points, repelling_row(firsts, lengths, keys, key, draws[at]))
                 push[at] = fold(curve.push(points[at, None] - others[:, :, None]), 1)[:, 0]
-            force = push * (degrees * strength) + pull(points)
+            force = push * (degrees * strength) + pull(points, tether)
             step, mean, size = adam_step(force, mean, size, rate, points.shape[-1])
             points = points + step
             advance(1)
@@ -106,10 +106,9 @@ class TensorEngine(Engine):
             edges.arrange(self.device.put(homes)),
             self.device.put(tiles.degrees)[..., None],
         )
-        schedule = adam.schedule_of(settings, len(start), key, False)
 
-        def pull(points: Tensor) -> Tensor:
-            return (ends - points) * (degrees * float(schedule.tether)) + edges.summed(
+        def pull(points: Tensor, tether: float) -> Tensor:
+            return (ends - points) * (degrees * tether) + edges.summed(
                 points, start.shape[1], lambda offsets, at: curve.pull(offsets) * edges.weights[at]
             )
 
@@ -119,7 +118,7 @@ class TensorEngine(Engine):
             pull,
             lambda points, rows: points.flatten(0, 1)[edges.places[rows]],
             curve,
-            schedule,
+            adam.schedule_of(settings, len(start), key, False),
             advance,
         )
         return edges.restore(points).cpu().numpy()
@@ -142,7 +141,7 @@ class TensorEngine(Engine):
             points = self._move(
                 put(start[at])[:, None],
                 fold(shares, 1),
-                lambda points: fold(curve.pull(neighbors - points) * shares, 1),
+                lambda points, _: fold(curve.pull(neighbors - points) * shares, 1),
                 lambda _, rows: fixed[rows],
                 curve,
                 schedule,

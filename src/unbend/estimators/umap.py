@@ -40,7 +40,7 @@ _WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
 # Clusters turn and drift at no cost, and would lose the start's broad shape. A spring this weak
 # keeps it, and is no match for the edges that draw a torn cluster together. Beyond these rows it
 # fades: there, it would hold clusters that the start laid over each other.
-_TETHER, _TETHERED_ROWS = 0.0015, 20_000
+_TETHER, _TETHERED_ROWS = 0.0015, 30_000
 # A row of a small input stands for a wide patch of its cluster, so its push is blunted over that
 # patch. Sharp pushes would inflate small clusters until they blur into each other.
 _MOST_SOFTENING, _SMALL_INPUT = 0.24, 1500

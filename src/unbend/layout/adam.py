@@ -27,7 +27,7 @@ _BLOCK_TILES = 128, 2048  # a smaller block does not repay waking a thread
 # Small inputs get more epochs because they can afford them: the count falls from the first
 # figure to the last as a power of the rows.
 _MOST_EPOCHS, _FEWEST_EPOCHS, _LARGE_INPUT, _EPOCH_POWER = 400, 130, 70_000, 0.3
-_GATHERED = (2000, 70_000), (320, 76)  # the same, for rows whose clusters have already gathered
+_GATHERED = (2000, 70_000), (290, 72)  # the same, for rows whose clusters have already gathered
 
 
 def default_epochs(n: int) -> int:
@@ -48,7 +48,7 @@ class Settings:
     learning_rate: float
     repulsion_strength: float
     negative_sample_rate: int
-    warm_up: float = 0.0  # the share of the epochs over which repulsion grows to its full strength
+    warm_up: float = 0.0  # the share of the epochs over which repulsion and the tether grow
     tether: float = 0.0  # a spring from each row to its home, for a curve of unit spread
 
 
@@ -57,7 +57,8 @@ def schedule_of(settings: Settings, n_reference: int, key: np.uint64, placing: b
     n_epochs, done = settings.n_epochs, np.arange(1, settings.n_epochs + 1)
     count = max(1, min(_NEGATIVES_PER_RATE * settings.negative_sample_rate, n_reference))
     strength = settings.repulsion_strength * settings.negative_sample_rate / count
-    strengths = strength * np.minimum(done / max(settings.warm_up * n_epochs, 1), 1) ** 2
+    warmth = np.minimum(done / max(settings.warm_up * n_epochs, 1), 1) ** 2
+    strengths, tethers = strength * warmth, settings.tether / settings.curve.spread**2 * warmth
     # In a long run, steps as large as a short run's would let whole clusters drift.
     first_step = _FIRST_STEP * (_FEWEST_EPOCHS / max(n_epochs, _FEWEST_EPOCHS)) ** 0.5
     rates = first_step * settings.learning_rate * settings.curve.spread
@@ -66,10 +67,9 @@ def schedule_of(settings: Settings, n_reference: int, key: np.uint64, placing: b
     bounds = np.arange(count + 1) * n_reference // count
     keys = (mix(key, np.arange(count + n_epochs)) >> np.uint64(33)).astype(np.int64) | 1
     stretches = np.column_stack([bounds[:-1], np.diff(bounds), keys[:count]])
-    rates, strengths = rates.astype(np.float32), strengths.astype(np.float32)
+    rates, strengths, tethers = (part.astype(np.float32) for part in (rates, strengths, tethers))
     sharing = _EVERY_TILE if placing else (n_reference // _CACHED_ROWS).bit_length()
-    tether = np.float32(settings.tether / settings.curve.spread**2)
-    return Schedule(stretches, rates, strengths, keys[count:], sharing, tether)
+    return Schedule(stretches, rates, strengths, keys[count:], sharing, tethers)
 
 
 def _at_rest(tiles: Tiles, homes: Array) -> Adam:

@@ -30,7 +30,7 @@ class Schedule(NamedTuple):
     strengths: Array  # of one repelling row, per unit of the moving row's degree
     keys: Array  # of 31 bits
     sharing: int  # runs of `2**sharing` tiles have the same draw
-    tether: np.float32  # the pull of a row's home, per unit of its degree and of the offset
+    tethers: Array  # the pull of a row's home, per unit of its degree and of the offset
 
 
 class Adam(NamedTuple):
@@ -106,7 +106,7 @@ def move_tiles(
                 _pull(tiles, tile, here, reference, curve),
             )
             pull = multiply_add(
-                load(adam.homes, tile, depth) - here, degree * schedule.tether, pull
+                load(adam.homes, tile, depth) - here, degree * schedule.tethers[epoch], pull
             )
             force = multiply_add(push, degree * schedule.strengths[epoch], pull)
             step, mean, size = adam_step(force, mean, size, schedule.rates[epoch], len(depth))

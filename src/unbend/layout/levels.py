@@ -20,8 +20,9 @@ from unbend.runtime.progress import Advance, no_progress
 from unbend.runtime.threads import Workers
 
 _EPOCHS, _WARM_UP = 180, 0.8
-_REPULSION = 1.5  # a group is stiffer than its rows
-_TETHER = 2.0  # times that of the rows, since without repulsion nothing else holds the broad shape
+_REPULSION, _RATE = 1.5, 1.3  # a group is stiffer than its rows, and has further to go
+_SAMPLE_RATE = 2  # of repelling rows; for the broad shape, a few strong ones do
+_TETHER = 5.0  # times that of the rows: it leads the gathered clusters back as they spread out
 # A level fades in between these numbers of rows below it, so that no size makes the map jump. A
 # small map gathers by itself, and its groups would straddle folds. Groups of groups cost some of
 # the start's broad shape, which only a large map repays.
@@ -60,8 +61,12 @@ class Gathering:
         gentle = replace(
             settings,
             n_epochs=_EPOCHS,
-            learning_rate=settings.learning_rate * share,
-            repulsion_strength=settings.repulsion_strength * _REPULSION,
+            learning_rate=settings.learning_rate * share * _RATE,
+            repulsion_strength=settings.repulsion_strength
+            * _REPULSION
+            * settings.negative_sample_rate
+            / _SAMPLE_RATE,
+            negative_sample_rate=_SAMPLE_RATE,
             warm_up=_WARM_UP,
             tether=settings.tether * _TETHER,
         )

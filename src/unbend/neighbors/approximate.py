@@ -25,13 +25,11 @@ from unbend.runtime.lanes import WIDTH
 from unbend.runtime.threads import Workers
 
 _SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
-_SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 768)  # multiply-adds to spend on the truth; its rows
+_SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 512)  # multiply-adds to spend on the truth; its rows
 _TIE = 1 + 1e-5  # distances this close are equal but for rounding
 
-_FAINT = (
-    0.005,
-    0.9,
-)  # this quantile of the sample's fidelities, and this share of it, is the least trusted
+# Sketches are not trusted below this share of the least fidelity of nearly all of the sample.
+_FAINT, _NEARLY_ALL = 0.8, 0.995
 
 # Shares of the true neighbours that lie in the cells scanned:
 _SURE_RECALL = 0.6  # by every query, before it knows its radius
@@ -121,7 +119,7 @@ def _sketched(
     )
     radii = squared[:, k - 1 : k]
     ratios = radii / truth.radii.astype(float) * sketcher.step**2
-    fidelity, faint = float(np.median(ratios)), float(_FAINT[1] * np.quantile(ratios, _FAINT[0]))
+    fidelity, faint = float(np.median(ratios)), float(_FAINT * np.quantile(ratios, 1 - _NEARLY_ALL))
     sketched = Sketched(sketcher, sketches, max(1.0, float(length / k)), fidelity, faint)
     return sketched, replace(truth, kept=kept, scanned_radii=radii)
 

@@ -165,25 +165,25 @@ class CellIndex:
             )
         probes, centres = unpack(self.router.nearest(sketches, count), count)
 
-        def within_reach(lists: Array) -> Array:
+        def within_reach(lists: Array, first: int = 0) -> Array:
+            """Count the cells from this rank on that are within reach."""
             if reach is None:
-                return np.full(n, count)
+                return np.zeros(n, int)
+            gaps, ranks = centres[:, first:] - centres[:, :1], np.arange(first, count)
             with np.errstate(over="ignore", invalid="ignore"):
-                costs = reach.costs(
-                    centres - centres[:, :1], np.arange(count), unit * radii(lists, k)
-                )
-            return np.count_nonzero(costs <= reach.limit, axis=1).clip(self.n_probes)
+                costs = reach.costs(gaps, ranks, unit * radii(lists, k))
+            return np.count_nonzero(costs <= reach.limit, axis=1)
 
         if earlier is None:
             lists = self.scan_cells(probes[:, : self.n_probes].copy(), queries, targets, length)
-            needed = within_reach(lists)
+            needed = within_reach(lists).clip(self.n_probes)
             self._offer(probes, self.n_probes, needed, queries, targets, lists, length)
         else:
             (lists, done), found = earlier, empty_lists(n, length)
-            needed = np.maximum(within_reach(lists), done)
+            needed = np.maximum(within_reach(lists).clip(self.n_probes), done)
             self._offer(probes, done, needed, queries, targets, found, length)
             merge(found, lists, length)
-        return lists, needed, (within_reach(lists) == count) & bool(reach and count < self.n_cells)
+        return lists, needed, (within_reach(lists, count - 1) > 0) & (count < self.n_cells)
 
     def _search(
         self,

@@ -17,7 +17,7 @@ ORDINARY = 0.99  # the share of new rows from the same source that score at most
 # A scale that is wholly local misses new kinds of row in diffuse regions. So it only takes over
 # where a row lies this many times further out, for its surroundings, than ordinary rows do.
 _LOCAL_SLACK = 1.5
-_SAMPLE, _SEARCHED_SAMPLE = 20_000, 1000  # rows that set the scale; fewer if they need a search
+_SAMPLE, _SEARCHED_SAMPLE = 5000, 1000  # rows that set the scale; fewer if they need a search
 
 Query = Callable[[Distinct, Any, int], tuple[Array, Array]]
 

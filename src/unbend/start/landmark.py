@@ -18,7 +18,7 @@ _ALL_LANDMARKS = 32  # up to this many rows, each is a landmark
 _SHEET_STRESS = 0.003  # what zigzagging paths leave even on a flat sheet
 _STRESS_STEPS = 12
 _APART_WEIGHT = 0.1  # of a pair that no path joins: it places components, and should not bend them
-_ROWS_PER_PASS, _MOST_PASSES = 50, 20  # smoothing spreads cells out; too much flattens a small map
+_ROWS_PER_PASS, _MOST_PASSES = 50, 12  # smoothing spreads cells out; too much flattens a small map
 _FAR, _BULK = 2.0, 0.9  # a distance is far at this multiple of this quantile
 _NEARLY_ALL = 0.98  # pairs beyond this quantile are those of outliers
 
