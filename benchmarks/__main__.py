@@ -8,10 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import psutil
-from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+from llvmlite.binding import get_host_cpu_name
 
 from benchmarks import data, tools
-from benchmarks.harness import heading, row
+from benchmarks.harness import HAS_AVX512, heading, row
 from benchmarks.pages import update_pages
 
 _SUITES = [
@@ -32,7 +32,7 @@ _SETS = [*data.NAMES, *data.OTHER_NAMES]
 
 def _describe_machine() -> None:
     heading("Machine", "hardware", "software")
-    vectors = "with" if get_host_cpu_features().get("avx512f") else "without"
+    vectors = "with" if HAS_AVX512 else "without"
     memory = psutil.virtual_memory().total / 1e9
     versions = ", ".join(f"{package} {version(package)}" for package in tools.PACKAGES)
     row(

@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import unbend
 from benchmarks import tools
 from benchmarks.data import Setup, debian_packages
-from benchmarks.harness import heading, isolated, row, timed
+from benchmarks.harness import heading, isolated, number, row, timed
 
 _METRIC_ROWS, _SAMPLE, _WARM_UP_ROWS, _TEXTS = 20_000, 300, 10_000, 15_000
 
@@ -83,7 +83,8 @@ def _scanpy(tool: str, X: np.ndarray, labels: np.ndarray) -> tuple[float, float,
     return *seconds, unbend.quality.scores(X, adata.obsm["X_umap"], labels)
 
 
-def _ingest(folder: Path) -> tuple[float, float]:
+def _pbmc3k(folder: Path, withheld: str) -> tuple[Any, Any, np.ndarray]:
+    """Return a reference without some type, a fifth of all cells mapped on it, and their labels."""
     import pandas as pd
     import scanpy as sc
 
@@ -94,15 +95,29 @@ def _ingest(folder: Path) -> tuple[float, float]:
     sc.pp.normalize_total(cells, target_sum=1e4)
     sc.pp.log1p(cells)
     held_out = np.arange(cells.n_obs) % 5 == 0
-    reference, query = cells[~held_out].copy(), cells[held_out].copy()
+    lacking = cells.obs["label"].str.endswith(withheld).to_numpy()
+    reference, query = cells[~held_out & ~lacking].copy(), cells[held_out].copy()
     sc.pp.highly_variable_genes(reference, n_top_genes=2000)
     sc.pp.pca(reference)
     unbend.anndata.neighbors(reference)
     unbend.anndata.umap(reference)
-    truth = query.obs.pop("label").to_numpy()
+    truth = query.obs.pop("label").to_numpy(str)
     unbend.anndata.ingest(query, reference, "label")
+    return reference, query, truth
+
+
+def _ingest(folder: Path, withheld: str) -> list[str | None]:
+    reference, query, truth = _pbmc3k(folder, withheld)
     vote = KNeighborsClassifier(15).fit(reference.obsm["X_pca"], reference.obs["label"].to_numpy())
-    return np.mean(query.obs["label"].to_numpy() == truth), vote.score(query.obsm["X_pca"], truth)
+    known, unmatched = ~np.char.endswith(truth, withheld), query.obs["unmatched"].to_numpy()
+    shares = (
+        np.mean(query.obs["label"].to_numpy()[known] == truth[known]),
+        vote.score(query.obsm["X_pca"][known], truth[known]),
+        None if known.all() else unmatched[~known].mean(),
+        unmatched[known].mean(),
+        np.mean(query.obs["novelty"][known] > 1),
+    )
+    return [number(share, ".3f") for share in shares]
 
 
 def _bertopic(tool: str, folder: Path, seeds: int) -> Any:
@@ -147,8 +162,11 @@ def run(setup: Setup) -> None:
             ]
         )
 
-    heading("Labels of a held-out fifth of pbmc3k", "ingest", "15-neighbour vote in PCA")
-    row(f"{accuracy:.4f}" for accuracy in isolated(_ingest, setup.folder))
+    columns = "right labels", "15-neighbour vote in PCA", "withheld cells unmatched"
+    title = "A held-out fifth of pbmc3k, mapped on the rest"
+    heading(title, "the reference lacks", *columns, "other cells unmatched", "other cells novel")
+    for withheld in "nothing", "B", "NK", "Mono":
+        row([withheld, *isolated(_ingest, setup.folder, withheld)])
 
     columns = "adjusted mutual information", "topics", "same topic after save and load"
     heading("BERTopic on 15,000 Debian texts", "tool", *columns)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.data import Setup
 from benchmarks.grid import Cell
-from benchmarks.harness import heading, row, timed
+from benchmarks.harness import at_its_fastest, heading, row, timed
 
 _SCRIPT = "import sys, numpy, unbend; unbend.UMAP().fit(numpy.load(sys.argv[1]))"
 _PEER_SCRIPT = """
@@ -30,6 +30,10 @@ def _seconds(*words: object) -> float:
     return timed(call, repeats=_REPEATS)[0]
 
 
+def _script_seconds(tool: str, source: Path, target: Path) -> list[float]:
+    return [_seconds("-W", "ignore", "-c", _PEER_SCRIPT, source, target)]
+
+
 def _against_the_peer() -> None:
     heading("From CSV to CSV, as whole processes", "data", "unbend, s", "peer, s", "ratio")
     with tempfile.TemporaryDirectory() as folder:
@@ -37,7 +41,7 @@ def _against_the_peer() -> None:
         for cell in Cell(rows=100), Cell():
             pd.DataFrame(cell.data()[: cell.rows]).add_prefix("x").to_csv(source, index=False)
             ours = _seconds("-m", "unbend", "embed", source, "-o", target)
-            peer = _seconds("-W", "ignore", "-c", _PEER_SCRIPT, source, target)
+            peer = at_its_fastest(_script_seconds, "peer", source, target)[0]
             row([cell.name(), f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}"])
 
 

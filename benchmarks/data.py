@@ -19,6 +19,7 @@ class DataSet:
     n_components: int = 2
     supervised: bool = False
     densmap: bool = False
+    whole: tuple[int, ...] = ()  # the classes that are one cluster in the data
 
 
 # Name: the file in the data folder, the metric and the components of the map.
@@ -32,6 +33,7 @@ _FILES = {
     "mammoth50k": ("mammoth50k", "euclidean", 2),
     "sentences": ("debian_packages_minilm", "cosine", 2),
     "sentences-5d": ("debian_packages_minilm", "cosine", 5),
+    "mnist-50": ("mnist50", "euclidean", 2),
 }
 NAMES = [*_FILES, "fashion-50", "fashion-mnist"]
 # Name: the set that it varies, and how.
@@ -42,6 +44,7 @@ _VARIATIONS = {
 }
 OTHER_NAMES = ["tf-idf", "fingerprints", *_VARIATIONS]
 _PCA_ROWS = 50_000
+_TROUSERS = 1
 
 
 def debian_packages(folder: Path) -> list[dict[str, str]]:
@@ -75,11 +78,13 @@ def load(name: str, folder: Path, fashion_folder: Path) -> DataSet:
         file, metric, n_components = _FILES[name]
         arrays = np.load(folder / f"{file}.npz")
         X, labels = np.ascontiguousarray(arrays["X"], np.float32), arrays.get("y")
-        return DataSet(X, labels, metric, n_components)
+        return DataSet(
+            X, labels, metric, n_components, whole=tuple(range(10 * (file == "mnist50")))
+        )
     X = _fashion(fashion_folder, "images-idx3", 16).reshape(-1, 784).astype(np.float32)
     if name == "fashion-50":
         X = np.ascontiguousarray(PCA(50, svd_solver="covariance_eigh").fit_transform(X))
-    return DataSet(X, _fashion(fashion_folder, "labels-idx1", 8))
+    return DataSet(X, _fashion(fashion_folder, "labels-idx1", 8), whole=(_TROUSERS,))
 
 
 def shifted_fashion(fashion_folder: Path, n: int, columns: int = 50, reach: int = 6) -> DataSet:

@@ -8,11 +8,12 @@ import numpy as np
 from benchmarks import data as data_sets
 from benchmarks import tools
 from benchmarks.data import DataSet, Setup
-from benchmarks.harness import heading, isolated, number, peak_megabytes, row, timed
+from benchmarks.harness import heading, isolated, number, peak_megabytes, row, timed, without_avx512
 
 SCORES = ["recall", "trust", "triplet", "accuracy", "silhouette", "radii"]
 _WARM_UP_ROWS = 5000  # enough for umap-learn to take the path that it takes on the whole
 _TOOLS_RUN = {"fashion-50": 4, "fashion-mnist": 3}  # elsewhere two: the others take minutes
+_TORN, _TORN_SEEDS = 0.1, 10  # of a class, drawn as a second cluster; maps of MNIST to look at
 _RECALL_SAMPLE = 2000
 _NOISE = 0.005  # scores differ this much between seeds
 
@@ -44,13 +45,17 @@ def _radii(*spaces: np.ndarray) -> float:
     return np.corrcoef([np.log((one**2).mean(axis=1) + 1e-12) for one in found])[0, 1]
 
 
-def _scores(data: DataSet, maps: list[np.ndarray]) -> dict[str, float]:
-    from unbend.quality import scores
+def _scores(data: DataSet, maps: list[np.ndarray]) -> dict[str, Any]:
+    from unbend.quality import scores, sprawl, torn
 
     each = [scores(data.X, embedding, data.labels, metric=data.metric) for embedding in maps]
     if data.densmap:
         each = [one | {"radii": _radii(data.X, Y)} for one, Y in zip(each, maps, strict=True)]
-    return {name: float(np.mean([one[name] for one in each])) for name in each[0]}
+    result: dict[str, Any] = {name: float(np.mean([one[name] for one in each])) for name in each[0]}
+    if data.whole:
+        labels = np.where(np.isin(data.labels, data.whole), data.labels, -1)
+        result["torn"] = f"{sum(torn(Y, labels) >= _TORN for Y in maps)} of {len(maps)}"
+    return result | {"sprawl": max(map(sprawl, maps))}
 
 
 def _neighbor_recall(data: DataSet, seeds: int) -> float:
@@ -78,13 +83,19 @@ def run(setup: Setup) -> None:
 def _table(
     title: str, load: Callable[[str], DataSet], names: list[str], tool_names: list[str], seeds: int
 ) -> None:
-    heading(title, "data", "tool", "seconds", "x unbend", *tools.STAGES, "peak MB", *SCORES)
+    columns = "seconds", "x unbend", *tools.STAGES, "peak MB", *SCORES, "torn", "sprawl"
+    heading(title, "data", "tool", *columns)
     results: dict[str, dict[str, Any]] = {}
     recalls = {}
     for name in names:
         data, results[name] = load(name), {}
         for tool in [t for t in tool_names if t in tools.NAMES[: _TOOLS_RUN.get(name, 2)]]:
-            result = isolated(_measure, tool, data, seeds)
+            result = isolated(_measure, tool, data, _TORN_SEEDS if name == "mnist-50" else seeds)
+            if tool in tools.NAMES[:2]:
+                held = without_avx512(_measure, tool, data, seeds)
+                result["held"] = held["seconds"]
+                if tool == "peer" and held["seconds"] < result["seconds"]:
+                    result |= {key: held[key] for key in ("seconds", "stages", "memory")}
             result = results[name][tool] = result | isolated(_scores, data, result.pop("maps"))
             ours = results[name].get("unbend")
             row(
@@ -96,6 +107,8 @@ def _table(
                     *(number(result["stages"].get(stage) or None, ".3f") for stage in tools.STAGES),
                     f"{result['memory']:.0f}",
                     *(number(result.get(score), ".4f") for score in SCORES),
+                    result.get("torn"),
+                    f"{result['sprawl']:.2f}",
                 ]
             )
         recalls[name] = isolated(_neighbor_recall, data, seeds)
@@ -107,6 +120,8 @@ def _compare(title: str, results: dict[str, dict[str, Any]], recalls: dict[str, 
     heading(
         f"{title}, against the peer",
         "data",
+        "lead",
+        "lead without AVX-512",
         "search recall",
         "recall ratio",
         *SCORES[1:],
@@ -116,10 +131,11 @@ def _compare(title: str, results: dict[str, dict[str, Any]], recalls: dict[str, 
     for name, by_tool in results.items():
         ours, peer = by_tool["unbend"], by_tool["peer"]
         gaps = [ours.get(score, np.nan) - peer.get(score, np.nan) for score in SCORES[1:]]
-        table.append((name, [recalls[name], ours["recall"] / peer["recall"], *gaps]))
+        leads = [peer[time] / ours[time] for time in ("seconds", "held")]
+        table.append((name, [*leads, recalls[name], ours["recall"] / peer["recall"], *gaps]))
     means = np.ma.masked_invalid([values for _, values in table]).mean(axis=0).filled(np.nan)
-    for name, (found, ratio, *gaps) in [*table, ("mean", means)]:
+    for name, (lead, held, found, ratio, *gaps) in [*table, ("mean", means)]:
         signed = (None if np.isnan(gap) else f"{gap:+.4f}" for gap in gaps)
         pairs = zip(SCORES, [ratio - 1, *gaps], strict=True)
         losses = ", ".join(score for score, gap in pairs if gap < -_NOISE)
-        row([name, f"{found:.3f}", f"{ratio:.3f}", *signed, losses])
+        row([name, f"{lead:.1f}", f"{held:.1f}", f"{found:.3f}", f"{ratio:.3f}", *signed, losses])

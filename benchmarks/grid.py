@@ -1,16 +1,14 @@
 """A grid of shapes and parameters on synthetic data, ranked by the ratio to each cell's peer."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import scipy.sparse as sp
 
 from benchmarks import tools
 from benchmarks.data import Setup
-from benchmarks.harness import heading, isolated, number, row, timed
+from benchmarks.harness import heading, isolated, number, row, timed, without_avx512
 
 _NEW_SHARE = 5  # one new row for so many training rows
 _BRIEF = 0.5  # seconds; a shorter call is timed again, and the best counts
@@ -51,25 +49,27 @@ class Cell:
         )
         return X + 0.1 * rng.standard_normal(X.shape, np.float32)
 
-    def model(self, tool: str) -> Any:
+    def models(self, tool: str) -> list[Any]:
+        """Return the tool's ways to do this cell, of which the fastest counts."""
         shape = {"n_neighbors": self.n_neighbors, "n_components": self.n_components}
         if self.method == "UMAP":
-            return tools.make(
-                tool, 0, metric="cosine" if self.kind == "sparse" else "euclidean", **shape
-            )
+            metric = "cosine" if self.kind == "sparse" else "euclidean"
+            return [tools.make(tool, 0, metric=metric, **shape)]
         if tool == "unbend":
             import unbend
 
-            return getattr(unbend, self.method)(**shape)
+            return [getattr(unbend, self.method)(**shape)]
         from sklearn import manifold
 
-        if self.method == "LaplacianEigenmaps":  # with whichever solver is the faster at this size
-            solver = "arpack" if self.rows <= 1000 else "lobpcg"
-            return manifold.SpectralEmbedding(
-                **shape, eigen_solver=solver, n_jobs=-1, random_state=0
-            )
+        if self.method == "LaplacianEigenmaps":  # ARPACK takes many times as long on more rows
+            solvers = "arpack" if self.rows <= 1000 else "lobpcg", "amg"
+            shape |= {"n_jobs": -1, "random_state": 0}
+            return [manifold.SpectralEmbedding(**shape, eigen_solver=solver) for solver in solvers]
         small = self.method == "Isomap" and self.rows <= 3000  # it needs rows squared of memory
-        return manifold.Isomap(**shape, n_jobs=-1) if small else None
+        return [manifold.Isomap(**shape, n_jobs=-1)] if small else []
+
+
+Seconds = dict[tuple[Cell, str], float]
 
 
 def _varied(base: Cell, **values: tuple[Any, ...]) -> list[Cell]:
@@ -107,38 +107,31 @@ def _best(function: Any, *args: Any) -> float:
     )
 
 
-def measure(tool: str, cells: list[Cell]) -> dict[tuple[Cell, str], float]:
-    seconds = {}
-    for cell in cells:
-        if (model := cell.model(tool)) is None:
-            continue
+def measure(tool: str, cells: list[Cell]) -> Seconds:
+    seconds: Seconds = {}
+    for cell, model in [(each, way) for each in cells for way in each.models(tool)]:
         X, places = cell.data(), hasattr(model, "transform")
         old, new = X[: cell.rows], X[cell.rows :]
         if tool == "unbend" or (cell.method == "UMAP" and cell.rows <= _WARM_UP_ROWS["unbend"]):
             model.fit(old[: _WARM_UP_ROWS[tool]]).transform(new[:100])  # compiles
-        seconds[cell, "fit"] = _best(model.fit, old)
+        seconds[cell, "fit"] = min(_best(model.fit, old), seconds.get((cell, "fit"), np.inf))
         if places:
             model.transform(new[:10])  # builds what the tool builds on first use
             seconds[cell, "transform"] = _best(model.transform, new)
     return seconds
 
 
-def _table(title: str, cells: list[Cell]) -> None:
-    ours, peers = (isolated(measure, tool, cells) for tool in tools.NAMES[:2])
+def _table(title: str, ours: Seconds, peers: Seconds) -> None:
     heading(title, "method", "data", "call", "unbend, s", "peer, s", "ratio")
-    ratios = {key: peers[key] / ours[key] for key in peers}
+    ratios = {key: peers[key] / ours[key] for key in ours if key in peers}
     for key in sorted(ours, key=lambda key: ratios.get(key, np.inf)):
         times = f"{ours[key]:.4f}", number(peers.get(key), ".4f"), number(ratios.get(key), ".1f")
         row([key[0].method, key[0].name(), key[1], *times])
 
 
 def run(setup: Setup) -> None:
-    _table("The grid", _UMAP_CELLS + _SLOW_CELLS + _OTHER_CELLS)
-    # This holds back Numba and OpenBLAS in both tools, but not the peer's search, which is Rust.
-    with mock.patch.dict(
-        os.environ,
-        NUMBA_CPU_NAME="haswell",
-        NUMBA_CPU_FEATURES="+avx2,+fma",
-        OPENBLAS_CORETYPE="Haswell",
-    ):
-        _table("The UMAP cells without AVX-512", _UMAP_CELLS)
+    cells = _UMAP_CELLS + _SLOW_CELLS + _OTHER_CELLS
+    ours, peers = (isolated(measure, tool, cells) for tool in tools.NAMES[:2])
+    held = without_avx512(measure, "peer", _UMAP_CELLS + _SLOW_CELLS)
+    _table("The grid", ours, {key: min(peers[key], held.get(key, np.inf)) for key in peers})
+    _table("The UMAP cells without AVX-512", without_avx512(measure, "unbend", _UMAP_CELLS), held)

@@ -1,6 +1,7 @@
 """Runs each measurement in a process of its own, and prints tables."""
 
 import multiprocessing
+import os
 import resource
 import statistics
 import sys
@@ -10,6 +11,17 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
+
+from llvmlite.binding import get_host_cpu_features
+
+HAS_AVX512 = bool(get_host_cpu_features().get("avx512f"))
+# This holds back Numba and OpenBLAS, but not the peer's search, which is Rust.
+_HASWELL = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def isolated(function: Callable[..., Any], *args: Any) -> Any:
@@ -17,6 +29,21 @@ def isolated(function: Callable[..., Any], *args: Any) -> Any:
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, warnings.simplefilter, ("ignore",)) as pool:
         return pool.submit(function, *args).result()
+
+
+def without_avx512(function: Callable[..., Any], *args: Any) -> Any:
+    """The same, held to Haswell's instructions. A processor without AVX-512 runs as it is."""
+    with mock.patch.dict(os.environ, _HASWELL if HAS_AVX512 else {}):
+        return isolated(function, *args)
+
+
+def at_its_fastest(function: Callable[..., Any], tool: str, *args: Any) -> Any:
+    """Call `function(tool, *args)`, whose result starts with its seconds, in a fresh process.
+
+    The peer is often faster without AVX-512, so it runs both ways, and the faster run counts.
+    """
+    ways = [isolated, without_avx512] if tool == "peer" and HAS_AVX512 else [isolated]
+    return min((way(function, tool, *args) for way in ways), key=lambda result: result[0])
 
 
 def timed(function: Callable[..., Any], *args: Any, repeats: int = 1) -> tuple[float, Any]:

@@ -7,7 +7,6 @@ from scipy.spatial import procrustes
 from sklearn import manifold
 
 import unbend
-from benchmarks import tools
 from benchmarks.data import Setup
 from benchmarks.harness import heading, isolated, peak_megabytes, row, timed
 from unbend.datasets import swiss_roll, thick_roll
@@ -15,18 +14,12 @@ from unbend.datasets import swiss_roll, thick_roll
 _WARM_UP_ROWS = 5000
 _LONG_RUN = 100_000  # rows from which one run is timed, not three
 _SCULPTING_SEEDS = 20
-# Waffles, the authors' C++, took this many of the peer's fits of Fashion-50 to sculpt the roll.
-_WAFFLES = 1.2
 
 
 def _fit(model: Any, X: np.ndarray, repeats: int) -> tuple[float, float, np.ndarray]:
     model.fit(X[:_WARM_UP_ROWS])
     seconds, embedding = timed(model.fit_transform, X, repeats=repeats)
     return seconds, peak_megabytes(), embedding
-
-
-def _fit_peer(X: np.ndarray, repeats: int) -> float:
-    return _fit(tools.make("peer", 0), X, repeats)[0]
 
 
 def _eigenmaps(fashion: np.ndarray, repeats: int) -> None:
@@ -75,27 +68,18 @@ def _sculpt(init: str, n: int, seeds: int) -> list[float]:
     return [*np.median(runs, axis=0)[:3], np.sum(runs, axis=0)[3]]
 
 
-def _sculpting(fashion: np.ndarray, repeats: int) -> None:
-    waffles = _WAFFLES * isolated(_fit_peer, fashion, repeats)
-    columns = (
-        "rows",
-        "init",
-        "seconds",
-        "x Waffles, estimated",
-        "iterations",
-        "ns a row and iteration",
-    )
+def _sculpting(repeats: int) -> None:
+    columns = "rows", "init", "seconds", "iterations", "ns a row and iteration"
     heading("Manifold Sculpting on a Swiss roll", *columns, "unfolded")
     for n, init in (2000, "geodesic"), (2000, "pca"), (10_000, "geodesic"), (50_000, "geodesic"):
         seeds = _SCULPTING_SEEDS if n == 2000 else repeats
         seconds, iterations, step, unfolded = isolated(_sculpt, init, n, seeds)
-        ratio = f"{waffles / seconds:.0f}" if n == 2000 else None
         counts = f"{iterations:.0f}", f"{1e9 * step:.0f}", f"{unfolded:.0f} of {seeds}"
-        row([f"{n:,}", init, f"{seconds:.3f}", ratio, *counts])
+        row([f"{n:,}", init, f"{seconds:.3f}", *counts])
 
 
 def run(setup: Setup) -> None:
     fashion = setup.load("fashion-50").X
     _eigenmaps(fashion, setup.seeds)
     _isomap(setup.seeds)
-    _sculpting(fashion, setup.seeds)
+    _sculpting(setup.seeds)

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import tools
 from benchmarks.data import Setup, shifted_fashion
-from benchmarks.harness import heading, isolated, number, peak_megabytes, row, timed
+from benchmarks.harness import at_its_fastest, heading, isolated, number, peak_megabytes, row, timed
 
 _SIZES = 10_000, 100_000, 1_000_000, 10_000_000
 _MILLION = 1_000_000  # the most rows for the peer, and for more than one run
@@ -77,7 +77,7 @@ def run(setup: Setup) -> None:
             name = f"{n:,} x {columns}" + ", float16 memory map" * mapped
             for tool in tools.NAMES[: 1 if mapped or n > _MILLION else 2]:
                 repeated = n < _MILLION or (n == _MILLION and tool == "unbend" and not mapped)
-                seconds, memory, maps = isolated(
+                seconds, memory, maps = at_its_fastest(
                     _fit, tool, path, mapped, setup.seeds if repeated else 1
                 )
                 ours = ours or seconds

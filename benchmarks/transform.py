@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import tools
 from benchmarks.data import DataSet, Setup
-from benchmarks.harness import heading, isolated, row, timed
+from benchmarks.harness import at_its_fastest, heading, row, timed
 
 _NAMES = ["fashion-50", "fashion-mnist", "sentences"]
 _HELD_OUT = 7  # one row in this many: Fashion-MNIST's own test set, which comes last
@@ -48,7 +48,7 @@ def run(setup: Setup) -> None:
             np.random.default_rng(0).shuffle(order)
         # umap-learn's default pipeline is the quicker with one row; manifolds-rs has no transform.
         for tool in (t for t in setup.tools if t in tools.NAMES[: 3 if name == _NAMES[0] else 2]):
-            batch, single, accuracy, size = isolated(_measure, tool, data, order, setup.seeds)
+            batch, single, accuracy, size = at_its_fastest(_measure, tool, data, order, setup.seeds)
             row(
                 [
                     name,

@@ -267,3 +267,23 @@ def test_scanpys_reduced_blood_cells_serve_as_a_reference(sc):
     query = unbend.anndata.ingest(reference[:200].copy(), reference, "bulk_labels", copy=True)
     assert np.mean(query.obs["bulk_labels"] == reference.obs["bulk_labels"][:200]) > 0.75
     assert query.obs["unmatched"].mean() < 0.05
+
+
+def test_a_reference_that_was_scaled_again_takes_its_sibling_as_it_is(sc):
+    cells = sc.pp.scale(sequenced(sc, np.arange(1500) % 5, 1), copy=True)
+    reference, query = cells[:1200].copy(), cells[1200:].copy()
+    sc.pp.scale(reference)
+    sc.pp.pca(reference, 20)
+    unbend.anndata.neighbors(reference)
+    unbend.anndata.umap(reference)
+    assert unbend.anndata.ingest(query, reference, copy=True).obs["unmatched"].mean() < 0.05
+
+
+def test_repeated_cells_are_neither_unmatched_nor_novel(sc):
+    reference = sequenced(sc, np.arange(300) % 5, 1)[np.arange(1500) % 300].copy()
+    sc.pp.pca(reference, 20)
+    unbend.anndata.neighbors(reference)
+    unbend.anndata.umap(reference)
+    query = sequenced(sc, np.arange(200) % 5, 2)[np.arange(2000) % 200].copy()
+    result = unbend.anndata.ingest(query, reference, copy=True).obs
+    assert max(result["unmatched"].mean(), np.mean(result["novelty"] > 1)) < 0.08

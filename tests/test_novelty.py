@@ -55,3 +55,10 @@ def test_a_remote_row_is_ordinary_once_it_occurs_three_times():
     model = fitted(np.vstack([rng.normal(size=(2000, 10)), np.repeat(remote, [1, 3, 200], axis=0)]))
     assert (model.novelty(remote + 0.01) > 1).tolist() == [True, False, False]
     assert (model.novelty(remote + 10) > 1).all()
+
+
+def test_many_ordinary_clusters_are_not_taken_for_replicates():
+    rng = np.random.default_rng(0)
+    centres = np.repeat(3 * rng.normal(size=(120, 20)), 40, axis=0)
+    model = fitted(centres + rng.normal(size=centres.shape))
+    assert np.mean(model.novelty(centres + 2.5 * rng.normal(size=centres.shape)) > 1) > 0.9

@@ -180,3 +180,26 @@ def test_a_target_weight_of_0_turns_the_labels_off(digits):
     for metric in "categorical", "l2":
         model = unbend.UMAP(target_weight=0, target_metric=metric)
         assert same_bits(model.fit_transform(X, labels), model.fit_transform(X))
+
+
+@pytest.mark.parametrize(("count", "size"), [(15, 100), (30, 50)])
+def test_many_small_clusters_do_not_collapse_to_points(count, size):
+    X, labels, _ = clusters(count * size, count, 20)
+    points = unbend.UMAP().fit_transform(X)
+    assert np.median([points[labels == label].std(axis=0) for label in range(count)]) > 0.05
+    assert unbend.quality.scores(X, points)["recall"] > 1.5 * 15 / size
+
+
+def test_labels_that_differ_among_near_copies_still_count():
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(100, 10)), 20, axis=0) + rng.normal(0, 1e-3, (2000, 10))
+    treated = rng.integers(2, size=2000)
+    assert vote(unbend.UMAP(target_weight=0.99).fit_transform(X, treated), treated) > 0.9
+
+
+def test_an_island_keeps_its_place_in_a_start_that_the_caller_gives():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(2000, 5)), 50 + rng.normal(size=(30, 5))])
+    start = X[:, :2] * np.where(np.arange(2030) < 2000, 1, -1)[:, None]
+    points = unbend.UMAP(init=start).fit_transform(X)
+    assert (points[2000:].max(axis=0) < points[:2000].min(axis=0)).all()

@@ -52,6 +52,11 @@ def _applied(some: Array, stored: Array | None) -> Array | None:
     return stored * [[0], [1]] if divided < plain else None
 
 
+def _of_centred_values(scaling: Array | None) -> bool:
+    """Whether a scaling was learnt on residuals or on scaled values, not on expression."""
+    return scaling is not None and bool((scaling[0] < 0).any())
+
+
 def _rescaled(new: Any, known: Any, own_notes: Array | None, notes: Array | None) -> Any:
     """Undo any scaling of the query's own, and apply the reference's."""
     ours, theirs = _some(new), _some(known)
@@ -64,7 +69,9 @@ def _rescaled(new: Any, known: Any, own_notes: Array | None, notes: Array | None
         _applied(theirs, notes),
     )
     negative = (ours < 0).mean(), (theirs < 0).mean()
-    regressed = wanted is not None and (wanted[0] < 0).any()  # its means are those of residuals
+    regressed = _of_centred_values(wanted)
+    if negative[0] and negative[1] and (regressed or _of_centred_values(done)):
+        done = wanted  # a second scaling has replaced the notes, and both sides are centred
     if done is None and not negative[0] and negative[1] > 1 / 3 and (wanted is None or regressed):
         raise ValueError(
             "The reference is centred, but the query is not, and the reference's var['mean'] and "
@@ -86,9 +93,9 @@ def _rescaled(new: Any, known: Any, own_notes: Array | None, notes: Array | None
         np.median(np.linalg.norm(_some(cells) - theirs.mean(axis=0), axis=1))
         for cells in (new, known)
     ]
-    if spreads[0] > _UNLIKE * spreads[1] > 0:
+    if spreads[1] and not 1 / _UNLIKE <= spreads[0] / spreads[1] <= _UNLIKE:
         raise ValueError(
-            f"The query's values are {spreads[0] / spreads[1]:.0f} times as wide as the "
+            f"The query's values are {spreads[0] / spreads[1]:.2g} times as wide as the "
             f"reference's. {_AS_THE_REFERENCE}"
         )
     return new
@@ -118,6 +125,11 @@ class SharedGenes:
             warn(f"{lacking}. They count as the reference's mean.")
         sides = (query, columns[found]), (reference, used[found])
         new, known = (_values(adata, layer)[:, at] for adata, at in sides)
+        if not np.isfinite(sums := np.asarray(new.sum(axis=1)).ravel()).all():
+            cell = query.obs_names[np.isfinite(sums).argmin()]
+            raise ValueError(
+                f"The query's cell {cell!r} has NaN or infinity. Drop or fill in such values."
+            )
         notes = (_stored_scaling(adata.var.iloc[at]) for adata, at in sides)
         return cls(found, known, _rescaled(new, known, *notes))
 

@@ -68,6 +68,8 @@ def ingest(
     """
     names = [obs] if isinstance(obs, str) else list(obs)
     map_key = umap_key or stored_key(reference, "umap")
+    if not query.n_obs:
+        raise ValueError("The query has no cells.")
     if missing := [name for name in names if name not in reference.obs]:
         raise ValueError(f"The reference's obs has no {missing}.")
     if map_key not in reference.obsm:

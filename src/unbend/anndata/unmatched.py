@@ -8,13 +8,14 @@ query cells among the neighbours, that does not depend on how common a type is i
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from unbend.estimators.functions import nearest_neighbors
 from unbend.estimators.unseen import dense_sample
 from unbend.graph.edges import weighted_sums
-from unbend.linalg.pca import principal_axes
+from unbend.linalg.pca import principal_axes, project
 from unbend.runtime.jit import Array
-from unbend.runtime.threads import start_workers
+from unbend.runtime.threads import Workers, start_workers
 
 _NEIGHBORS = 15
 _COMPONENTS, _ITERATIONS = 30, 4
@@ -25,6 +26,13 @@ _USUAL, _MULTIPLE, _CUTS = 0.25, 2.0, (0.35, 0.6)
 _ONE_CELL = 1.3  # the offset that noise alone can give one cell; a mean of several gets less
 
 
+def _projected(values: Any, axes: Array, workers: Workers) -> Array:
+    """Not by BLAS, so that equal cells stay equal."""
+    if sp.issparse(values):
+        return values @ axes
+    return project(np.ascontiguousarray(values, np.float32), axes.astype(np.float32), workers)
+
+
 def jointly_reduced(known: Any, new: Any) -> tuple[Array, Array]:
     """Return both sets of cells on their joint principal axes.
 
@@ -32,14 +40,14 @@ def jointly_reduced(known: Any, new: Any) -> tuple[Array, Array]:
     """
     rng = np.random.default_rng(0)
     sample = np.vstack([dense_sample(values, rng, 0.5) for values in (known, new)])
-    with start_workers(1):  # which holds BLAS at one thread
+    with start_workers(1) as workers:  # which holds BLAS at one thread
         axes, shares = principal_axes(sample, _COMPONENTS, _ITERATIONS, rng)
         if len(shares) == _COMPONENTS < sample.shape[1] / 2 and shares[-1] < shares[0]:
             noise = max(shares[-1], 0) / shares.clip(
                 np.finfo(np.float32).tiny
             )  # the last axis is noise
             axes = axes * np.sqrt((1 - noise).clip(0))
-        return known @ axes, new @ axes
+        return _projected(known, axes, workers), _projected(new, axes, workers)
 
 
 def _mean_over(indices: Array, values: Array) -> Array:
@@ -48,6 +56,8 @@ def _mean_over(indices: Array, values: Array) -> Array:
 
 def mismatch(known: Array, new: Array, n_jobs: int | None) -> Array:
     """Score each query cell by its neighbourhood. Above 1 means that the reference has no match."""
+    # Repeats share their noise, so it would not average out.
+    known, (new, places) = np.unique(known, axis=0), np.unique(new, return_inverse=True, axis=0)
     size = max(len(known) // _THINNING, _NEIGHBORS)
     pool = new[np.sort(np.random.default_rng(0).permutation(len(new))[:size])]
     theirs, ours = (
@@ -69,4 +79,4 @@ def mismatch(known: Array, new: Array, n_jobs: int | None) -> Array:
         radii = np.minimum(radii, np.maximum(own, radii / 2))
     offsets = np.divide(offsets, radii, out=np.zeros(len(new)), where=radii > 0)
     cut = np.clip(_MULTIPLE * np.quantile(offsets, _USUAL), *_CUTS)
-    return offsets / max(cut, _ONE_CELL / len(pool) ** 0.5)
+    return offsets[places.ravel()] / max(cut, _ONE_CELL / len(pool) ** 0.5)

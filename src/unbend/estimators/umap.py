@@ -21,11 +21,12 @@ from unbend.graph.surroundings import Surroundings
 from unbend.graph.tiles import Tiles
 from unbend.layout import adam, sgd
 from unbend.layout.copies import with_copies
-from unbend.layout.curve import SOFTENING, Curve, QuickCurve, fit_ab
+from unbend.layout.curve import Curve, QuickCurve, fit_ab
 from unbend.layout.density import Density, data_radii
 from unbend.layout.islands import moored
 from unbend.layout.levels import Gathering
 from unbend.layout.place import balanced_unit
+from unbend.neighbors.copies import Copies
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import new_key
@@ -41,9 +42,6 @@ _WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
 # keeps it, and is no match for the edges that draw a torn cluster together. Beyond these rows it
 # fades: there, it would hold clusters that the start laid over each other.
 _TETHER, _TETHERED_ROWS = 0.0015, 30_000
-# A row of a small input stands for a wide patch of its cluster, so its push is blunted over that
-# patch. Sharp pushes would inflate small clusters until they blur into each other.
-_MOST_SOFTENING, _SMALL_INPUT = 0.24, 1500
 
 
 class UMAP(FuzzyEmbedder):
@@ -71,8 +69,8 @@ class UMAP(FuzzyEmbedder):
         The start. An array of shape (n_rows, n_components) is centred and rescaled, unless
         `n_epochs` is 0.
     n_epochs : int, optional
-        By default from 400 for small inputs down to 72 for large ones, which are first laid out
-        as coarser graphs (500 and 200 with `optimizer="sgd"`). 0 returns the start.
+        By default from 290 for small inputs down to 72 for large ones, after their clusters have
+        gathered on coarser graphs (500 and 200 with `optimizer="sgd"`). 0 returns the start.
     learning_rate : float, default=1.0
         Scales the size of the steps.
     repulsion_strength : float, default=1.0
@@ -275,13 +273,13 @@ class UMAP(FuzzyEmbedder):
 
     def _lay_out(self, job: Job, graph: Graph) -> Array:
         """Map the rows. Near copies count as one of them, and remote ones are set apart."""
-        copies, inner, mapped = job.copies if self.n_epochs != 0 else None, job, graph
+        copies, inner, mapped = self._copies(job), job, graph
         around = Surroundings(job.data, job.lists, copies, self.disconnection_distance)
         if copies is not None:
             lists = connected(copies.lists, job.data.space, self.disconnection_distance)
             mapped = merged(graph, copies, self._fuzzy.directed(lists.lengths, job.workers))
             inner = replace(job, data=copies.of(job.data))
-        if self.n_epochs != 0:
+        if self._moors:
             mapped = around.without_remote_edges(mapped, job.workers)
         labelled, points, settings = self._arrange(inner, mapped, around)
         if copies is not None:
@@ -290,6 +288,21 @@ class UMAP(FuzzyEmbedder):
             points -= points[job.data.places].mean(axis=0, dtype=float)
         graph = labelled if mapped is graph else self._supervise(job, graph)[0]
         return self._finish(job, graph, points, settings)
+
+    def _copies(self, job: Job) -> Copies | None:
+        """Return the near copies to map as one row, unless that would lose most of the classes."""
+        if job.copies is None or self.n_epochs == 0:
+            return None
+        if job.y is None or not self.target_weight or self.target_metric != "categorical":
+            return job.copies
+        own = supervised.classes_of(job.y, job.data)
+        shared = supervised.classes_of(job.y, job.copies.of(job.data))[job.copies.groups]
+        return job.copies if 2 * np.sum(shared >= 0) >= np.sum(own >= 0) else None
+
+    @property
+    def _moors(self) -> bool:
+        """Whether islands are moved. In a start that the caller gave, they have their places."""
+        return self.n_epochs != 0 and isinstance(self.init, str)
 
     def _arrange(
         self, job: Job, graph: Graph, around: Surroundings
@@ -307,7 +320,7 @@ class UMAP(FuzzyEmbedder):
             points = scaled(points, graph, job.rng, not self._rough) * np.float32(self.spread)
         with job.progress.stage("layout", settings.n_epochs) as advance:
             points = self._optimize(job, graph, tiles, points, settings, density, advance)
-            if settings.n_epochs:
+            if self._moors:
                 points = moored(points, graph, around, float(self.spread), job.workers)
         return graph, points, settings
 
@@ -374,7 +387,7 @@ class UMAP(FuzzyEmbedder):
         return self._connect(job, Fuzzy(*map(float, options)), self.disconnection_distance)
 
     def _curve(self) -> Curve:
-        return Curve.of(self.a_, self.b_, self.spread, self._softening)
+        return Curve.of(self.a_, self.b_, self.spread)
 
     def _settings(self, graph: Graph) -> adam.Settings:
         """Fill in the parameters that were left open."""
@@ -385,8 +398,6 @@ class UMAP(FuzzyEmbedder):
         n, default_epochs = len(graph), (adam if self.optimizer != "sgd" else sgd).default_epochs
         usual = default_epochs(n) * (_DENSMAP_EPOCHS if self.densmap else 1)
         usual = adam.gathered_epochs(n) if self._gathers else usual
-        softening = max(_MOST_SOFTENING * min(_SMALL_INPUT / n, 1) ** 2, SOFTENING)
-        self._softening = float(softening) if self.optimizer != "sgd" else SOFTENING
         self.n_epochs_ = usual if self.n_epochs is None else int(self.n_epochs)
         return adam.Settings(
             self._curve(),
@@ -407,7 +418,6 @@ class UMAP(FuzzyEmbedder):
             "n_epochs": self.n_epochs_,
             "curve.a": self.a_,
             "curve.b": self.b_,
-            "curve.softening": self._softening,
             "curve.spread": float(self._placer.settings.curve.spread),
         }
 
@@ -415,9 +425,5 @@ class UMAP(FuzzyEmbedder):
         self.n_epochs_ = archive.value("n_epochs", int, 0)
         self.a_ = archive.value("curve.a", float, 0, 1e30)
         self.b_ = archive.value("curve.b", float, 0, 100)
-        softened = archive.version >= 3
-        self._softening = (
-            archive.value("curve.softening", float, SOFTENING, 1) if softened else SOFTENING
-        )
         spread = archive.value("curve.spread", float, 1e-4, 1e4)
-        return Curve.of(self.a_, self.b_, spread, self._softening)
+        return Curve.of(self.a_, self.b_, spread)

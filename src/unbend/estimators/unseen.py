@@ -11,8 +11,9 @@ import scipy.sparse as sp
 from unbend.engines.cpu import Engine
 from unbend.linalg.pca import principal_axes
 from unbend.neighbors.copies import near_copies
+from unbend.neighbors.distinct import row_hashes
 from unbend.neighbors.door import distinct_rows
-from unbend.neighbors.novelty import NEAREST, ORDINARY, NoveltyScale
+from unbend.neighbors.novelty import ORDINARY, NoveltyScale
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import start_workers
 
@@ -37,11 +38,14 @@ def allow_for_pca(model: Any, values: Any, n_rows: int) -> None:
     n_components = model._data.space.n_features
     rng, scores = np.random.default_rng(0), []
     sample = dense_sample(values, rng)
-    folds = rng.permutation(len(sample)) % _FOLDS
-    if len(sample) < _FOLDS * NEAREST:
-        return
     with start_workers(model.n_jobs) as workers:
-        engine = Engine(workers)
+        # Folds go by hash, so that a row is left out together with its repeats.
+        engine, folds = (
+            Engine(workers),
+            row_hashes(np.ascontiguousarray(sample), workers) % np.uint64(_FOLDS),
+        )
+        if np.bincount(folds.astype(int), minlength=_FOLDS).min() == 0:
+            return
         for fold in range(min(_FOLDS, -(-_ENOUGH_SCORES * _FOLDS // len(sample)))):
             axes, _ = principal_axes(sample[folds != fold], n_components, _ITERATIONS, rng)
             components = np.zeros((len(sample), n_components), np.float32)

@@ -16,7 +16,7 @@ from unbend.runtime.lanes_math import crude_power, exp, log, rough_power
 from unbend.runtime.ops import dot, if_less, maximum, minimum, sqrt
 
 # The method's own constants, for a curve of unit spread.
-SOFTENING = 1e-3  # added to a squared distance, so that repulsion stays finite
+_SOFTENING = 1e-3  # added to a squared distance, so that repulsion stays finite
 _FORCE_LIMIT = 4.0  # along each axis, for one pair
 _TOUCHING = 1e-12  # the same for attraction; it only has to avoid 0 / 0
 
@@ -41,9 +41,9 @@ class Curve(NamedTuple):
     limit: np.float32
 
     @classmethod
-    def of(cls, a: float, b: float, spread: float, softening: float = SOFTENING) -> "Curve":
+    def of(cls, a: float, b: float, spread: float) -> "Curve":
         spread = float(np.float32(spread))  # as a model file holds it
-        guards = _TOUCHING * spread**2, softening * spread**2, _FORCE_LIMIT / spread
+        guards = _TOUCHING * spread**2, _SOFTENING * spread**2, _FORCE_LIMIT / spread
         return cls(*(np.float32(value) for value in (a, b, spread, *guards)))
 
     def power(self, squared: Lanes) -> Lanes:

@@ -20,13 +20,14 @@ from unbend.runtime.progress import Advance, no_progress
 from unbend.runtime.threads import Workers
 
 _EPOCHS, _WARM_UP = 180, 0.8
+_SPARED = 0.7  # of those epochs, where a coarser level has done the gathering
 _REPULSION, _RATE = 1.5, 1.3  # a group is stiffer than its rows, and has further to go
 _SAMPLE_RATE = 2  # of repelling rows; for the broad shape, a few strong ones do
 _TETHER = 5.0  # times that of the rows: it leads the gathered clusters back as they spread out
 # A level fades in between these numbers of rows below it, so that no size makes the map jump. A
 # small map gathers by itself, and its groups would straddle folds. Groups of groups cost some of
 # the start's broad shape, which only a large map repays.
-_FIRST_LEVEL, _FURTHER_LEVELS = (300, 5000), (5000, 100_000)
+_FIRST_LEVEL, _FURTHER_LEVELS = (300, 5000), (5000, 1_000_000)
 _LEAST_UNORDERED = 100  # a random start has no shape to lose, and is coarsened down to this
 _SMOOTHING_PASSES, _JITTER = 4, 0.01  # part the rows of a group again
 Optimize = Callable[[Tiles, Array, Array, Settings, np.uint64, Advance], Array]
@@ -40,11 +41,17 @@ class Gathering:
     rng: np.random.Generator
     workers: Workers
 
+    def _share(self, n: int, first: bool) -> float:
+        """Return how far the level above so many rows has faded in."""
+        if self.unordered:
+            return float(n > _LEAST_UNORDERED)
+        return float(
+            np.interp(np.log(n), np.log(_FIRST_LEVEL if first else _FURTHER_LEVELS), (0, 1))
+        )
+
     def __call__(self, graph: Graph, tiles: Tiles, start: Array, first: bool = True) -> Array:
         """Return a better start."""
-        fading = np.log(_FIRST_LEVEL if first else _FURTHER_LEVELS)
-        share = float(np.interp(np.log(len(graph)), fading, (0, 1)))
-        if not (share := float(len(graph) > _LEAST_UNORDERED) if self.unordered else share):
+        if not (share := self._share(len(graph), first)):
             return start
         groups, coarse = coarsened(graph, self.workers)
         if not 1 < len(coarse) < len(graph):
@@ -60,7 +67,7 @@ class Gathering:
             points = self(coarse, coarse_tiles, centres, first=False)
         gentle = replace(
             settings,
-            n_epochs=_EPOCHS,
+            n_epochs=round(_EPOCHS * (1 - _SPARED * self._share(len(coarse), first=False))),
             learning_rate=settings.learning_rate * share * _RATE,
             repulsion_strength=settings.repulsion_strength
             * _REPULSION

@@ -17,6 +17,9 @@ ORDINARY = 0.99  # the share of new rows from the same source that score at most
 # A scale that is wholly local misses new kinds of row in diffuse regions. So it only takes over
 # where a row lies this many times further out, for its surroundings, than ordinary rows do.
 _LOCAL_SLACK = 1.5
+_TIGHT = (
+    0.1  # of its neighbourhood's radius; a group of near copies this narrow is one row at any size
+)
 _SAMPLE, _SEARCHED_SAMPLE = 5000, 1000  # rows that set the scale; fewer if they need a search
 
 Query = Callable[[Distinct, Any, int], tuple[Array, Array]]
@@ -80,10 +83,12 @@ class NoveltyScale:
             found = Lists(found.indices[:, 1:], found.lengths[:, 1:])
         nearest, radii = _nearest_rows(found, counts), radii_of(lists)
         if copies is not None:
-            radii, anew = (
-                copies.radii[copies.groups],
-                np.isin(copies.groups[sample], copies.searched),
+            # Many groups that are both large and loose are more likely clusters than replicates.
+            sure = (np.bincount(copies.groups) <= lists.indices.shape[1] + 1) | (
+                copies.widths < _TIGHT
             )
+            radii = np.where(sure[copies.groups], copies.radii[copies.groups], radii)
+            anew = np.isin(copies.groups[sample], copies.searched) & sure[copies.groups[sample]]
             outside = _nearest_rows(copies.lists, np.bincount(copies.groups, counts).astype(int))
             at = np.searchsorted(copies.searched, copies.groups[sample[anew]])
             slots = np.arange(nearest.indices.shape[1]).clip(max=outside.indices.shape[1] - 1)
