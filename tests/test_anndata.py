@@ -270,7 +270,9 @@ def test_scanpys_reduced_blood_cells_serve_as_a_reference(sc):
 
 
 def test_a_reference_that_was_scaled_again_takes_its_sibling_as_it_is(sc):
-    cells = sc.pp.scale(sequenced(sc, np.arange(1500) % 5, 1), copy=True)
+    cells = sequenced(sc, np.arange(1500) % 5, 1)
+    sc.pp.filter_genes(cells, min_cells=30)
+    sc.pp.scale(cells)
     reference, query = cells[:1200].copy(), cells[1200:].copy()
     sc.pp.scale(reference)
     sc.pp.pca(reference, 20)

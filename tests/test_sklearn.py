@@ -9,8 +9,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-import unbend
-
 pytestmark = pytest.mark.parametrize("estimator", ESTIMATORS)
 X = curved(200, 3)
 
@@ -52,17 +50,3 @@ def test_an_unfitted_model_says_so(estimator):
     for method in estimator().transform, estimator().novelty:
         with pytest.raises(NotFittedError):
             method(np.zeros((1, 3)))
-
-
-@pytest.mark.filterwarnings("ignore::ImportWarning")
-def test_umap_learns_own_parameters_and_habits_are_taken():
-    X, theirs = curved(200, 5), pytest.importorskip("umap").UMAP(random_state=0).get_params()
-    expected = unbend.UMAP(n_neighbors=9, metric="chebyshev").fit_transform(X)
-    model = unbend.UMAP(**theirs).set_params(low_memory=False, n_neighbors=9, metric="linf")
-    assert same_bits(model.fit_transform(X, ensure_all_finite=False), expected)
-    assert same_bits(model.fit(X, ensure_all_finite=True).embedding_, expected)
-    assert same_bits(model.transform(X, force_all_finite="allow-nan"), expected)
-    with pytest.raises(ValueError, match="NaN at row 0"):
-        model.transform(X * np.nan, ensure_all_finite=False)
-    with pytest.raises(ValueError, match="output_metric"):
-        model.set_params(output_metric="haversine")

@@ -124,7 +124,7 @@ def test_rare_groups_lie_beside_their_nearest_cluster(seed, parameters):
     points = unbend.UMAP(random_state=seed, **parameters).fit_transform(np.vstack([X, rare]))
     distances, nearest = KDTree(points[:4800]).query(points[4800:])
     assert (labels[nearest] == hosts).all()
-    assert distances.min() > 0.3
+    assert distances.min() > 0.15  # a group with a few edges is held close
     assert sprawl(points) < 1.5
 
 

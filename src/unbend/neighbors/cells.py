@@ -29,8 +29,8 @@ _GROWTH, _MOST_RANKED = (
     1024,
 )  # of the centres ranked, when all were within reach; then all rows are scanned
 _QUERIES_AT_ONCE = 16  # for each cell
-_MOST_LENIENCY = 3.0
-_TINY, _HUGE = 1e-30, 1e30
+_MOST_LENIENCY = 6.0  # times as far; an outlier finds nothing beyond that
+_TINY, _HUGE = 1e-30, 1e30  # keep the radius of equal rows, and that of a short list, finite
 _QUERIES_PER_CELL = 2  # from here on, sorting the queries pays
 _BLURRED = 1.3  # sketches are not trusted this far above the truth
 
