@@ -19,7 +19,7 @@ class DataSet:
     n_components: int = 2
     supervised: bool = False
     densmap: bool = False
-    whole: tuple[int, ...] = ()  # the classes that are one cluster in the data
+    whole: bool = False  # whether each class is one cluster in the data
 
 
 # Name: the file in the data folder, the metric and the components of the map.
@@ -44,7 +44,6 @@ _VARIATIONS = {
 }
 OTHER_NAMES = ["tf-idf", "fingerprints", *_VARIATIONS]
 _PCA_ROWS = 50_000
-_TROUSERS = 1
 
 
 def debian_packages(folder: Path) -> list[dict[str, str]]:
@@ -78,13 +77,11 @@ def load(name: str, folder: Path, fashion_folder: Path) -> DataSet:
         file, metric, n_components = _FILES[name]
         arrays = np.load(folder / f"{file}.npz")
         X, labels = np.ascontiguousarray(arrays["X"], np.float32), arrays.get("y")
-        return DataSet(
-            X, labels, metric, n_components, whole=tuple(range(10 * (file == "mnist50")))
-        )
+        return DataSet(X, labels, metric, n_components, whole=file == "mnist50")
     X = _fashion(fashion_folder, "images-idx3", 16).reshape(-1, 784).astype(np.float32)
     if name == "fashion-50":
         X = np.ascontiguousarray(PCA(50, svd_solver="covariance_eigh").fit_transform(X))
-    return DataSet(X, _fashion(fashion_folder, "labels-idx1", 8), whole=(_TROUSERS,))
+    return DataSet(X, _fashion(fashion_folder, "labels-idx1", 8))
 
 
 def shifted_fashion(fashion_folder: Path, n: int, columns: int = 50, reach: int = 6) -> DataSet:

@@ -53,8 +53,7 @@ def _scores(data: DataSet, maps: list[np.ndarray]) -> dict[str, Any]:
         each = [one | {"radii": _radii(data.X, Y)} for one, Y in zip(each, maps, strict=True)]
     result: dict[str, Any] = {name: float(np.mean([one[name] for one in each])) for name in each[0]}
     if data.whole:
-        labels = np.where(np.isin(data.labels, data.whole), data.labels, -1)
-        result["torn"] = f"{sum(torn(Y, labels) >= _TORN for Y in maps)} of {len(maps)}"
+        result["torn"] = f"{sum(torn(Y, data.labels) >= _TORN for Y in maps)} of {len(maps)}"
     return result | {"sprawl": max(map(sprawl, maps))}
 
 
