@@ -1,4 +1,5 @@
 import os
+import shlex
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # without it, check_estimator skips one of its checks
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings
 from sklearn.datasets import load_digits
 
+from unbend.cli import main
 from unbend.runtime.threads import start_workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -28,3 +30,21 @@ def nn_method(request):
 def workers():
     with start_workers(2) as workers:
         yield workers
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command in an empty folder. Return its error or its output, and keep its warnings."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, fails=False):
+        status = main(shlex.split(command))
+        out, error = capsys.readouterr()
+        assert status == fails, error
+        lines = error.splitlines()
+        run.warnings = " ".join(line for line in lines if line.startswith("unbend: warning:"))
+        errors = [line for line in lines if not line.startswith("unbend: warning:")]
+        assert len(errors) == fails
+        return errors[0] if fails else out
+
+    return run

@@ -2,6 +2,8 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
+import scipy.sparse as sp
 from scipy.spatial import KDTree
 from scipy.stats import mode
 
@@ -35,6 +37,10 @@ def vote(embedding, labels, k=10):
     return np.mean(mode(labels[near], axis=1).mode == labels)
 
 
+def points(path):
+    return pd.read_csv(path)[["map_1", "map_2"]].to_numpy(np.float32)
+
+
 def same_bits(first, second):
     return (
         first.dtype == second.dtype
@@ -57,3 +63,12 @@ def with_a_rare_group(n, columns, size, shift):
     X[:, :7] += rng.normal(size=(n, 7)) + 4 * rng.normal(size=(15, 7))[rng.integers(15, size=n)]
     X[:size, -1] += shift
     return X
+
+
+def cell_counts(n=240, seed=0):
+    """Counts of three kinds of cell at many depths, and the kinds. Gene 7 marks the first."""
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(0.3, 1, 2500) * rng.lognormal(0, 0.7, (3, 2500))
+    rates[:, 7] = 40, 0, 0
+    rng, kinds = np.random.default_rng(seed), np.arange(n) % 3
+    return sp.csr_matrix(rng.poisson(rates[kinds] * rng.lognormal(0, 0.8, (n, 1)))), kinds

@@ -10,35 +10,19 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-import scanpy as sc
 import scipy.io
-import scipy.sparse as sp
-from helpers import curved, run_python, same_bits, vote
+from helpers import cell_counts, curved, points, run_python, same_bits, vote
 from matplotlib.image import imread
 from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
 
 import unbend
-from unbend.cli import main
 from unbend.cli.arguments import METHODS
-from unbend.io import delimited, parquet, rows
+from unbend.io import rows
+from unbend.io.formats import arrow, delimited
 
 AXES = ["map_1", "map_2"]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, fails=False):
-        status = main(command.split())
-        out, error = capsys.readouterr()
-        assert status == fails, error
-        assert error.count("\n") == fails
-        return error if fails else out
-
-    return run
 
 
 @pytest.fixture
@@ -50,13 +34,9 @@ def wine(run):
     return frame
 
 
-def points(path):
-    return pd.read_csv(path)[AXES].to_numpy(np.float32)
-
-
 def test_a_table_becomes_a_map_a_picture_and_a_page(run, wine, tmp_path):
     said = run("embed wine.csv --color grape --plot m.png --plot m.html -o m.csv")
-    assert all(word in said for word in ("alcohol", "grape (text)", "Standardised"))
+    assert all(word in said for word in ("alcohol", "grape (categories)", "Standardised"))
     assert list(pd.read_csv("m.csv")) == ["grape", *AXES]
     grapes = pd.factorize(wine["grape"])[0]
     run("embed wine.csv --no-scale -o raw.csv")
@@ -87,7 +67,7 @@ def test_every_format_gives_the_librarys_map_and_streams(run, name, monkeypatch)
     run(f"embed X.{name} -o m.parquet --n-neighbors 9 --seed 3 --save-model m.unbend")
     expected = unbend.UMAP(9, random_state=3).fit_transform(X)
     assert same_bits(pd.read_parquet("m.parquet")[AXES].to_numpy(), expected)
-    for module in rows, parquet:
+    for module in rows, arrow:
         monkeypatch.setattr(module, "BLOCK_VALUES", 500)
     for ending, reader in ("npy", np.load), ("csv.gz", points):
         run(f"transform m.unbend X.{name} -o t.{ending}")
@@ -127,11 +107,7 @@ def test_rows_with_gaps_can_be_left_unplaced(run, wine):
 
 @pytest.fixture
 def cells(run, tmp_path):
-    rng = np.random.default_rng(0)
-    kinds, depths = np.arange(240) % 3, rng.lognormal(0, 0.8, (240, 1))
-    rates = rng.gamma(0.3, 1, 2500) * rng.lognormal(0, 0.7, (3, 2500))
-    rates[:, 7] = 40, 0, 0
-    counts = sp.csr_matrix(rng.poisson(rates[kinds] * depths))
+    counts, kinds = cell_counts()
     (folder := tmp_path / "tenx").mkdir()
     with gzip.open(folder / "GSM1_matrix.mtx.gz", "wb") as file:
         scipy.io.mmwrite(file, counts.T)
@@ -144,7 +120,7 @@ def cells(run, tmp_path):
     return counts, kinds
 
 
-def test_counts_are_prepared_as_scanpy_prepares_them(run, cells):
+def test_a_10x_folder_is_mapped_and_its_model_finds_genes_by_name(run, cells):
     counts, kinds = cells
     run(
         "embed tenx --annotations kinds.csv -o m.h5ad --save-model m.unbend --color G7 --plot m.png"
@@ -158,19 +134,8 @@ def test_counts_are_prepared_as_scanpy_prepares_them(run, cells):
     )
     assert vote(result.obsm["X_umap"], kinds) > 0.98
 
-    adata = anndata.AnnData(counts.toarray().astype(float))
-    sc.pp.normalize_total(adata, target_sum=1e4)
-    sc.pp.filter_genes(adata, min_cells=3)
-    sc.pp.log1p(adata)
-    sc.pp.highly_variable_genes(adata, n_top_genes=2000, subset=True)
-    sc.pp.scale(adata, max_value=10)
-    truth = PCA(2).fit_transform(adata.X)
-    ours = unbend.load("m.unbend").inverse_transform
     with pytest.raises(ValueError, match="do not lead back"):
-        ours(result.obsm["X_umap"])
-    data = unbend.load("m.unbend")._data
-    stored = data.index.rows[data.places] / data.space.scale + data.space.centre
-    np.testing.assert_allclose(np.abs(stored[:, :2]), np.abs(truth), atol=0.02)
+        unbend.load("m.unbend").inverse_transform(result.obsm["X_umap"])
 
     result[:, ::-1].copy().write_h5ad("reversed.h5ad")
     run("transform m.unbend reversed.h5ad -o t.npy")
@@ -178,7 +143,8 @@ def test_counts_are_prepared_as_scanpy_prepares_them(run, cells):
     anndata.AnnData(counts.log1p(), var=result.var).write_h5ad("logs.h5ad")
     assert "normalised" in run("transform m.unbend logs.h5ad -o t.npy", fails=True)
     result[:, 20:].copy().write_h5ad("fewer.h5ad")
-    assert "20 genes" in run("transform m.unbend fewer.h5ad -o t.npy")
+    run("transform m.unbend fewer.h5ad -o t.npy")
+    assert "20 genes" in run.warnings
     assert vote(np.load("t.npy"), kinds) > 0.98
     assert re.search(r"difference\)\n +G7 +higher", run("score tenx m.h5ad --markers kind=a"))
 
@@ -209,7 +175,7 @@ def test_an_h5ad_keeps_all_that_it_held(run):
 def test_scores_are_those_of_the_prepared_features(run, wine):
     run("embed wine.csv -o m.csv --save-model m.unbend")
     X = wine.drop(columns="grape")
-    units = unbend.load("m.unbend")._preparation.units
+    units = unbend.load("m.unbend").preprocessor_.scale_
     np.testing.assert_allclose(units, X.std(), rtol=0.15)
     expected = trustworthiness(X / units, points("m.csv"), n_neighbors=15)
     pd.DataFrame({"row": np.flatnonzero(X["hue"] > 1)}).to_csv("chosen.csv", index=False)
@@ -244,7 +210,7 @@ def test_unlike_columns_are_standardised_whatever_they_resemble(run, kind):
         X[0, 1] = X[1, 2] = 100
     np.savetxt("X.csv", X, delimiter=",")
     run("embed X.csv --save-model m.unbend")
-    spreads = X[2:].std(axis=0) / unbend.load("m.unbend")._preparation.units
+    spreads = X[2:].std(axis=0) / unbend.load("m.unbend").preprocessor_.scale_
     np.testing.assert_allclose(spreads, 1, atol=0.1)
 
 
@@ -269,7 +235,6 @@ def test_text_stays_text_in_a_spreadsheet(run):
         ("embed none.csv -o m.csv", "none.csv: No such file"),
         ("embed . -o m.csv", "10x"),
         ("embed wine.csv -o m.csv --color grap", "no column 'grap'"),
-        ("embed wine.csv -o m.csv --columns grape", "'class_0' at line 2"),
         ("embed wine.csv -o m.csv --method isomap --min-dist 0", "does not take --min-dist"),
         ("embed wine.csv -o m.csv --n-neighbors 0", "n_neighbors"),
         ("transform wine.csv wine.csv -o m.csv", "not an unbend model"),

@@ -40,8 +40,8 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, tmp_path, monke
 
 
 def public_callables():
-    homes = unbend, unbend.datasets, unbend.quality, unbend.plot, unbend.anndata, unbend.dask
-    for home in homes:
+    names = "datasets", "quality", "plot", "anndata", "dask", "preprocessing"
+    for home in unbend, *(getattr(unbend, name) for name in names):
         for name in getattr(home, "__all__", None) or vars(home):
             value = getattr(home, name)
             ours = getattr(value, "__module__", "").startswith(home.__name__)

@@ -204,7 +204,7 @@ def test_markup_shows_as_text(reader):
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_the_export_is_exact_and_safe_in_a_spreadsheet(reader, frame):
-    formulas = ["=1+1", "+1", "-1", "@A1", "\t=1", "\r=1"]
+    formulas = ["=1+1", "+A1", "-1+2", "@A1", "\t=1", "\r=1"]
     texts = ['a "b", c', "two\nlines", "Größe 日本 🐧", MARKUP]
     columns = {
         "=name": formulas + texts,
@@ -219,7 +219,7 @@ def test_the_export_is_exact_and_safe_in_a_spreadsheet(reader, frame):
     assert header == ["row", "map_1", "'=name", "row__", "row_", "map_1_", "day"]
     assert [line[2] for line in lines] == [f"'{text}" for text in formulas] + texts
     assert lines[0] == ["0", "0", "'=1+1", str(-(2**60)), "-1.5e-7", "False", "1969-12-31"]
-    assert lines[1] == ["1", "1", "'+1", str(1 - 2**60), "", "True", "1970-01-01"]
+    assert lines[1] == ["1", "1", "'+A1", str(1 - 2**60), "", "True", "1970-01-01"]
 
 
 def test_the_search_finds_one_of_thousands_of_categories(reader):

@@ -10,10 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unbend.io import delimited
 from unbend.io.features import Choice, select
+from unbend.io.formats import delimited
 from unbend.io.read import read, read_blocks
-from unbend.io.rows import Options
+from unbend.io.rows import Expected, Options
+
+pytestmark = pytest.mark.filterwarnings("ignore:(Left out|Not mapping|Kept):UserWarning")
 
 N = 40
 FEATURES = ["length", "mass", "balance"]
@@ -55,6 +57,11 @@ def below_header(frame, line):
     return plain(frame).replace("\n", f"\n{line}\n", 1)
 
 
+def summary(frame, label, statistic):
+    length, mass, balance = frame[FEATURES].agg(statistic)
+    return f"{label},{length:.1f},{mass:.0f},,{balance:.2f}\n"
+
+
 def german(value):
     return f"{value:,.2f}".translate(str.maketrans(",.", ".,"))
 
@@ -77,10 +84,19 @@ WAYS = {
     "comments": lambda f: "# made by hand\n" + below_header(f, "# checked"),
     "group names": lambda f: ",Body,Body,,Money\n" + plain(f),
     "units": lambda f: below_header(f, ",mm,g,,EUR"),
-    "totals": lambda f: plain(f) + "Total,1600.5,200000,,-12.5\n",
-    "summaries and a source": lambda f: plain(f) + "Mean,4,5,,6\nSD,1,2,,3\n,,,,\nSource: us,,,,\n",
+    "totals": lambda f: plain(f) + summary(f, "Total", "sum"),
+    "summaries and a source": lambda f: (
+        plain(f) + summary(f, "Mean", "mean") + summary(f, "SD", "std") + ",,,,\nSource: us,,,,\n"
+    ),
     "a footnote": lambda f: plain(f) + "\nSource: our survey\n",
-    "subtotals": lambda f: below_header(f, "Subtotal,1,2,,3"),
+    "subtotals": lambda f: (
+        plain(f[:25])
+        + summary(f[:25], "Subtotal", "sum")
+        + plain(f[25:], header=False)
+        + summary(f[25:], "Subtotal", "sum")
+        + summary(f, "Grand total", "sum")
+    ),
+    "a total without a label": lambda f: plain(f) + summary(f, "", "sum"),
     "settings": lambda f: "Scale,X200,,,\nGain,5,7,,\n" + plain(f),
     "empty last cells left out": lambda f: plain(f).replace("balance", "balance,notes"),
     "times as header": lambda f: plain(f[FEATURES].set_axis(["0 h", "2 h", "24 h"], axis=1)),
@@ -150,7 +166,6 @@ def test_any_float_and_text_survive(tmp_path_factory, values, text, separator):
         ("0,1\n5,3\n9,2\n7,1\n", "--header or --no-header"),
         ("a,b,c\n1,2,3\n4,5\n6,7,9\n", "Line 3 has 2 cell"),
         ('a,b\n1,x\n5,y\n4,y\n2,"open\n3,z\n', "Line 5 has a quotation mark"),
-        ("a,b\n1.5,2\n2.5,4\n3.5,1\n1.5,7\n9,14\n", "sums of the others"),
         ("a,b\n5%,1\n7%,2.5\noops,3\n9%,1\n", "'oops' at line 4"),
         ("a,b\n5 MW,1\n7 MW,2.5\n3 mW,3\n9 MW,1\n", "'3 mW' at line 4"),
         ("a,b\n900,1\n700,2.5\n1.2k,3\n", "'1.2k' at line 4"),
@@ -163,7 +178,7 @@ def test_any_float_and_text_survive(tmp_path_factory, values, text, separator):
         ("", "no rows"),
         ("a,é\n1,2\n".encode("cp1252"), "--encoding"),
         ("a,b\n1,2\n".encode("utf-16"), "--encoding"),
-        (gzip.compress(b"a,b\n1,2\n" * 50)[:-12], "ended before"),
+        (gzip.compress(b"a,b\n1,2\n" * 50)[:-12], "Truncated"),
     ],
 )
 def test_an_unclear_or_faulty_table_names_the_cause(tmp_path, text, message):
@@ -183,7 +198,7 @@ def test_an_unclear_or_faulty_table_names_the_cause(tmp_path, text, message):
         ("7,8,9\na,b\n1,2\n5,3\n", {"skip_rows": 1}, [[1, 2], [5, 3]]),
         ("a,b\n1.5,2\n,\n\n2.5,4\n,\n", {}, [[1.5, 2], [np.nan, np.nan], [2.5, 4]]),
         ("a;b\n45,-;50%\n2,5;0\n $- ;7,5%\n", {}, [[45, 0.5], [2.5, 0], [0, 0.075]]),
-        ("n,2021,2019\nx,1.5,2.5\n", {"expected": {"2019", "2021"}}, [[1.5, 2.5]]),
+        ("n,2021,2019\nx,1.5,2.5\n", {"model": Expected(["2019", "2021"], 2)}, [[1.5, 2.5]]),
         ("n,a,b\nx,NA,\ny,2,3\nz,1,9\n", {}, [[np.nan, np.nan], [2, 3], [1, 9]]),
     ],
 )
@@ -206,7 +221,7 @@ def test_only_measurements_are_features(tmp_path, frame):
         "rare": [1.5] + [None] * (N - 1),
     }
     text = plain(frame.assign(**others))
-    rows = of_text(tmp_path, text, Choice(labels=["won", "mass2", "length"]))
+    rows = of_text(tmp_path, text, Choice(color="won"))
     assert rows.names == FEATURES
     assert rows.columns["post"].to_pylist() == others["post"]
     assert of_text(tmp_path, text, Choice(use=["Built"], carry=["ma*,won"])).names == [

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unbend import datasets, plot, quality
+    from unbend import datasets, plot, preprocessing, quality
     from unbend.estimators.eigenmaps import LaplacianEigenmaps
     from unbend.estimators.exact_umap import ExactUMAP
     from unbend.estimators.functions import Neighbors, landmark_start, nearest_neighbors
@@ -32,6 +32,7 @@ __all__ = [
     "load",
     "nearest_neighbors",
     "plot",
+    "preprocessing",
     "quality",
 ]
 

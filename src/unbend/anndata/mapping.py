@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from anndata import AnnData
 from sklearn.preprocessing import normalize
 
@@ -14,6 +13,7 @@ from unbend.anndata.unmatched import jointly_reduced, mismatch
 from unbend.estimators.functions import nearest_neighbors
 from unbend.estimators.umap import UMAP
 from unbend.estimators.unseen import allow_for_pca
+from unbend.neighbors.votes import vote
 from unbend.runtime.jit import Array
 
 _UNMATCHED_CONFIDENCE = 0.5  # the most that an unmatched cell keeps of its vote
@@ -21,13 +21,7 @@ _UNMATCHED_CONFIDENCE = 0.5  # the most that an unmatched cell keeps of its vote
 
 def _vote(labels: pd.Series, neighbors: Array) -> tuple[pd.Categorical, Array]:
     classes = pd.Categorical(labels)
-    codes, (n, k) = classes.codes[neighbors].ravel(), neighbors.shape
-    voters = np.flatnonzero(codes >= 0)
-    # Every neighbour has one vote, and the nearer ones a hair more, to break ties.
-    ballots = 1 + (k - voters % k) / k**3, (voters // k, codes[voters])
-    votes = sp.csr_array(ballots, (n, max(len(classes.categories), 1)))
-    confidence = np.floor(votes.max(axis=1).toarray().ravel()) / k
-    winners = np.where(confidence > 0, np.ravel(votes.argmax(axis=1)), -1)
+    winners, confidence = vote(classes.codes[neighbors])
     return pd.Categorical.from_codes(winners, dtype=classes.dtype), confidence
 
 
@@ -78,7 +72,7 @@ def ingest(
     key = feature_key(reference, used.get("use_rep"), used.get("n_pcs"))
     known, genes = features(reference, key, used.get("n_pcs")), None
     if key == "X_pca" or loadings_key(key) in reference.varm:
-        whole, genes = in_reference_pca(query, reference, key)
+        whole, genes = in_reference_pca(query, reference, key, n_jobs)
     else:
         whole = in_reference_genes(query, reference) if key == "X" else features(query, key, None)
     new = whole[:, : known.shape[1]]

@@ -39,7 +39,7 @@ def jointly_reduced(known: Any, new: Any) -> tuple[Array, Array]:
     The reference's own axes lack what sets a new type apart, and favour the reference's noise.
     """
     rng = np.random.default_rng(0)
-    sample = np.vstack([dense_sample(values, rng, 0.5) for values in (known, new)])
+    sample = np.vstack([dense_sample(values, 0.5) for values in (known, new)])
     with start_workers(1) as workers:  # which holds BLAS at one thread
         axes, shares = principal_axes(sample, _COMPONENTS, _ITERATIONS, rng)
         if len(shares) == _COMPONENTS < sample.shape[1] / 2 and shares[-1] < shares[0]:

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,11 +12,12 @@ from typing import Any
 from unbend.cli.arguments import parser
 
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000  # more than the imports make
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # the shell's statuses for Ctrl-C and SIGPIPE
+_SIGNALLED, _INTERRUPTED, _PIPE_CLOSED = 128, 130, 141  # as a shell reports signals
 
 
 def _complain(message: object) -> None:
-    print("unbend:", *str(message).split(), file=sys.stderr)
+    plain = "".join(c if c.isprintable() else " " for c in str(message))  # it may quote a file
+    print("unbend:", *plain.split(), file=sys.stderr)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -25,7 +27,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _show_warning
             importlib.import_module(f"unbend.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
@@ -40,9 +42,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _terminate(number: int, _: Any) -> None:
+    """Unwind as after Ctrl-C, so that drafts are removed."""
+    sys.exit(_SIGNALLED + number)
+
+
 def program() -> int:
     """Run as the whole process, most of whose time can go on loading and unloading libraries."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    for number in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup has its own wish
+            signal.signal(number, _terminate)
     status = main()
     gc.freeze()  # so that the exit does not search them for garbage
     return status

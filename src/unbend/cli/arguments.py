@@ -36,7 +36,10 @@ PARAMETERS: dict[str, tuple[type, str]] = {
     "random_state": (int, "the seed (default: 0)"),
     "n_jobs": (int, "threads (default: all cores); the map does not depend on it"),
 }
-_INPUT = "CSV or TSV (also gzipped; - is a pipe), xlsx, Parquet, npy, npz, mtx, h5ad, a 10x folder"
+_INPUT = (
+    "a table (CSV, TSV, xlsx, Parquet or a folder of it, Feather, JSON Lines; - is a pipe), an "
+    "array (npy, npz, mtx) or cells (h5ad, 10x's folder or .h5); also compressed or zipped"
+)
 _OUTPUT = "the map: .csv, .tsv (also .gz; - is a pipe), .parquet, .npy or .h5ad"
 _MAP = "a map that embed or transform wrote, or any file of coordinates"
 _PICTURE = ".png, .svg or .pdf, or .html to explore it"
@@ -67,7 +70,9 @@ def _encoding(name: str) -> str:
 
 
 def _reading(command: Any) -> None:
-    command.add_argument("-q", "--quiet", action="store_true", help="say nothing of what was done")
+    command.add_argument(
+        "-q", "--quiet", action="store_true", help="print only warnings and errors"
+    )
     add = command.add_argument_group(
         "reading, where the file does not speak for itself"
     ).add_argument
@@ -76,7 +81,12 @@ def _reading(command: Any) -> None:
     add("--encoding", type=_encoding, default="utf-8-sig", help="of text (default: UTF-8)")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the columns are named")
     add("--skip-rows", type=int, default=0, metavar="N", help="lines to pass over at the top")
-    add("--part", "--sheet", metavar="NAME", help="the sheet, array, obsm key, layer or vectors")
+    add(
+        "--part",
+        "--sheet",
+        metavar="NAME",
+        help="the sheet, array, obsm key, layer, raw, vectors or zipped file",
+    )
 
 
 def _input(command: Any) -> None:
@@ -91,7 +101,8 @@ def _features(command: Any) -> None:
     ).add_argument
     names = {"action": "append", "default": [], "metavar": "NAMES"}
     add("--columns", **names, help="map these columns only")
-    add("--use", **names, help="map these too, though they look like ids, dates or labels")
+    add("--use", **names, help="map these too: text as categories, and seeming ids or dates")
+    add("--categories", **names, help="map these as categories, though they hold numbers")
     add("--carry", **names, help="copy these to the output, and do not map them")
     either = argparse.BooleanOptionalAction
     add("--scale", action=either, help="standardise (default: a table with unlike columns)")
@@ -100,7 +111,7 @@ def _features(command: Any) -> None:
         "--missing",
         choices=("fill", "skip"),
         default="fill",
-        help="fill gaps with the column's median (the default), or give such rows no place",
+        help="fill gaps from the nearest row (the default), or give such rows no place",
     )
 
 
@@ -120,6 +131,8 @@ def _embed(command: Any) -> None:
     command.add_argument("--method", choices=METHODS, default="umap", help="(default: umap)")
     command.add_argument("--plot", action="append", default=[], metavar="FILE", help=_PICTURE)
     command.add_argument("--save-model", metavar="FILE", help="for transform; it holds the data")
+    summary = "columns that the model keeps for transform --labels (default: those of classes)"
+    command.add_argument("--keep-labels", action="append", metavar="NAMES", help=summary)
     _colours(command)
     _input(command)
     _features(command)
@@ -138,6 +151,8 @@ def _transform(command: Any) -> None:
     command.add_argument("model", metavar="MODEL", help="a file from --save-model or `save`")
     command.add_argument("-o", "--output", metavar="OUT", required=True, help=_OUTPUT)
     command.add_argument("--novelty", action="store_true", help="add it: above 1 is unfamiliar")
+    summary = "give new rows these labels of their nearest training rows, with a confidence"
+    command.add_argument("--labels", action="append", default=[], metavar="NAMES", help=summary)
     command.add_argument("--device", default="cpu", help=PARAMETERS["device"][1])
     command.add_argument("--n-jobs", type=int, default=-1, help=PARAMETERS["n_jobs"][1])
     _input(command)

@@ -1,25 +1,34 @@
 """`unbend embed`: from a file to a map, its pictures and its model."""
 
 import argparse
+import functools
 import sys
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 import unbend
 from unbend.cli.arguments import METHODS, PARAMETERS, flag
-from unbend.cli.files import check_outputs, source_of, speaker
+from unbend.cli.files import Say, check_outputs, source_of, speaker, write_all
+from unbend.cli.h5ad import add_analysis
 from unbend.cli.plot import PICTURES, draw
-from unbend.cli.prepare import GAPS, load_input, report_gaps, spread_out
-from unbend.cli.scaling import sampled
-from unbend.estimators.preparation import Counts
+from unbend.cli.prepare import GAPS, Prepared, load_input, report_gaps, spread_out
 from unbend.estimators.unseen import allow_for_pca
-from unbend.io.columns import column_named
+from unbend.io.columns import column_named, expanded
+from unbend.io.numbers import is_text
 from unbend.io.read import PIPE
+from unbend.io.roles import has_few_values
 from unbend.io.rows import Columns, Rows
-from unbend.io.single_cell import MAP_KEYS
-from unbend.io.write import FORMATS, Mapped, write
+from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
+from unbend.preprocessing.categories import coded
+from unbend.preprocessing.counts import Counts
+from unbend.preprocessing.loadings import Genes
+from unbend.preprocessing.sample import sampled
+from unbend.preprocessing.source import Labels
+from unbend.runtime.text import listed
+from unbend.runtime.warn import warn
 
 _MOST_SHOWN = 20  # features; more would swamp a page's hover text
 
@@ -42,6 +51,41 @@ def _shown_features(arguments: argparse.Namespace, rows: Rows) -> Columns:
     return dict(column_named(name, rows) for name in names)
 
 
+def _label_names(arguments: argparse.Namespace, rows: Rows) -> list[str]:
+    """Return the carried columns that a model keeps: by default classes, never ids or prose."""
+    if arguments.keep_labels:
+        named = expanded(filter(None, arguments.keep_labels), rows.columns)
+        return [name for name in rows.columns if name in named]
+    kinds = {
+        n: c
+        for n, c in rows.columns.items()
+        if is_text(c) or str(c.type).startswith(("int", "uint", "bool"))
+    }
+    return [name for name, column in kinds.items() if has_few_values(column)]
+
+
+def _save(model: Any, data: Prepared, used: Any, names: list[str], path: str, say: Say) -> None:
+    rows, labels, loadings = data.rows, {}, None
+    for name in names:
+        codes, levels = coded(rows.columns[name], name)
+        labels[name] = Labels(np.nan_to_num(codes[used], nan=-1).astype(np.int32), levels)
+    if labels:
+        say(f"The model keeps the labels {listed(labels)}. --keep-labels '' keeps none.")
+    try:
+        loadings = rows.loadings() if rows.loadings else None
+    except ValueError as error:
+        warn(f"{error} So `transform` will need --part, naming a space that a query shares.")
+    if isinstance(counts := data.preparation, Counts):
+        allow_for_pca(model, counts.scaled(sampled(rows.matrix)), len(model.embedding_))
+    elif loadings and rows.genes and not data.preparation:
+        genes = rows.genes()
+        some = Genes(sampled(genes.matrix), genes.names or [], genes.notes)
+        allow_for_pca(model, loadings.expression.alignment(some)(some.values), len(rows))
+    model._expect(data.preparation, rows.names)
+    model._source = replace(rows.source, loadings=loadings, labels=labels)
+    model.set_params(verbose=False).save(path)
+
+
 def run(arguments: argparse.Namespace) -> None:
     outputs = [(arguments.output, FORMATS), (arguments.save_model, ("",))]
     outputs += [(path, PICTURES) for path in arguments.plot]
@@ -53,28 +97,34 @@ def run(arguments: argparse.Namespace) -> None:
     data = load_input(arguments, arguments.color, [], say)
     rows, gaps = data.rows, data.gaps()
     shown, used = _shown_features(arguments, rows), data.used(gaps)
+    labels = _label_names(arguments, rows) if arguments.save_model else []
     if not (placed := len(gaps[used])):
         raise ValueError("Every row has missing values, so there is nothing to map.")
-    report_gaps(int(np.count_nonzero(gaps[used])), len(rows) - placed, say)
+    report_gaps(int(np.count_nonzero(gaps[used])), len(rows) - placed)
 
     X, began = data.features(used, model.n_jobs), time.perf_counter()
     points = spread_out(model.fit(X).embedding_, used, len(rows))
     say(f"Mapped {placed:,} rows with {arguments.method} in {time.perf_counter() - began:.2f} s.")
     mapped = Mapped(rows, points, {GAPS: gaps} if gaps.any() else {})
-    if arguments.output:
-        write(arguments.output, [mapped], source_of(arguments), MAP_KEYS[type(model).__name__])
-    if arguments.save_model:
-        if isinstance(data.preparation, Counts):
-            allow_for_pca(model, data.preparation.scaled(sampled(rows.matrix)), placed)
-        model._expect(data.preparation, rows.names)
-        model.set_params(verbose=False).save(arguments.save_model)
 
-    if any(path.lower().endswith(".html") for path in arguments.plot):
-        how = {"metric": model.metric, "n_jobs": model.n_jobs}
-        reliability = unbend.quality.reliability(X, model.embedding_, **how)
-        mapped.extras["reliability"] = spread_out(reliability, used, len(rows))
-    color = next(iter(shown)) if arguments.color else None
-    for path in arguments.plot:
+    def output() -> None:
+        extend = functools.partial(add_analysis, data=data, X=X, model=model)
+        write(
+            arguments.output, [mapped], source_of(arguments), MAP_KEYS[type(model).__name__], extend
+        )
+
+    def picture(path: str) -> None:
+        if path.lower().endswith(".html"):
+            search = {"metric": model.metric, "n_jobs": model.n_jobs}
+            reliability = unbend.quality.reliability(X, model.embedding_, **search)
+            mapped.extras["reliability"] = spread_out(reliability, used, len(rows))
+        color = next(iter(shown)) if arguments.color else None
         draw(path, points, shown | mapped.beside(), color, arguments.title)
+
+    def save() -> None:
+        _save(model, data, used, labels, arguments.save_model, say)
+
+    writers = [output] * bool(arguments.output) + [save] * bool(arguments.save_model)
+    write_all([*writers, *(functools.partial(picture, path) for path in arguments.plot)])
     if files := [path for path in paths if path != PIPE]:
         say(f"Wrote {', '.join(files)}. `unbend score` says how far to trust the map.")

@@ -6,10 +6,12 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from unbend.io.read import PIPE, suffix_of
+from unbend.io.formats.arrow import parts_in
+from unbend.io.formats.packed import suffix_of
+from unbend.io.read import PIPE
 from unbend.io.rows import Options, silence
 from unbend.io.write import FORMATS
-from unbend.runtime.archive import check_writable
+from unbend.runtime.drafts import KeptElsewhereError, check_writable
 from unbend.runtime.extras import require
 
 Say = Callable[[str], None]
@@ -42,12 +44,10 @@ def source_of(arguments: argparse.Namespace) -> str:
 
 
 def _is_within(output: Path, source: Path) -> bool:
-    if source.is_dir():
-        return (
-            output.exists()
-            and output.resolve().parent == source.resolve()
-            and suffix_of(output.name) in (".mtx", ".tsv")
-        )
+    if source.is_dir():  # a new Parquet file would become one more part
+        inside, suffix = output.resolve().is_relative_to(source.resolve()), suffix_of(output.name)
+        is_part = suffix == ".parquet" and bool(parts_in(source))
+        return inside and (is_part or (output.exists() and suffix in (".mtx", ".tsv")))
     return output.resolve() == source.resolve() or (
         output.exists() and source.exists() and os.path.samefile(output, source)
     )
@@ -68,3 +68,15 @@ def check_outputs(outputs: Iterable[Output], inputs: Iterable[str | None]) -> No
             require("anndata", "anndata", "An h5ad file")
         check_writable(path)
         taken[path] = "another output"
+
+
+def write_all(writers: Iterable[Callable[[], None]]) -> None:
+    """Go on to the other files if one had to take another name, and only then fail."""
+    failures = []
+    for write in writers:
+        try:
+            write()
+        except KeptElsewhereError as error:
+            failures.append(str(error))
+    if failures:
+        raise KeptElsewhereError(" ".join(failures))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 import unbend
 from unbend.cli.files import check_outputs, options_of, speaker
@@ -17,41 +18,46 @@ from unbend.io.rows import Columns, Rows
 from unbend.runtime.jit import Array
 
 PICTURES = ".png", ".svg", ".pdf", ".html"
+# Ids such as 007 or +4917, and words such as True, read better as they are.
+_AMOUNT = r"^-?(0([.,]\d*)?|[1-9][\d.,]{0,20})([eE][-+]?\d+)?$"
 
 
-def values_of(name: str, column: Any) -> Array:
-    """Return numbers where a column holds nothing else, and otherwise text or `None`."""
+def _with_gaps(column: Any) -> Array:
+    """Keep whole numbers whole, since few of them are taken for categories."""
+    if not pa.types.is_integer(column.type):
+        return as_numpy(column)
+    return np.ma.MaskedArray(as_numpy(column.fill_null(0)), as_numpy(column.is_null()))
+
+
+def values_of(name: str, column: Any) -> tuple[Array, Array | None]:
+    """Return the values that colour a column, and its cells if those do not spell them."""
     if not is_text(column):
-        plain = pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type)
-        return (
-            as_numpy(column)
-            if plain
-            else np.array([c and str(c) for c in column.to_pylist()], object)
-        )
-    cells = filled(column)
-    texts = as_numpy(cells)
-    # Spelled-out words such as True, and ids such as 007, read better as they are.
-    if not pa.compute.all(
-        pa.compute.match_substring_regex(
-            cells, r"^[-+]?(0([.,]\d*)?|[1-9][\d.,]{0,20})(e[-+]?\d+)?$"
-        )
-    ).as_py():
-        return texts
+        if pa.types.is_primitive(column.type):
+            return _with_gaps(column), None
+        texts = np.array([None if c is None else str(c) for c in column.to_pylist()], object)
+        return (as_numpy(column), texts) if pa.types.is_decimal(column.type) else (texts, None)
+    if not pc.all(pc.match_substring_regex(filled(column), _AMOUNT)).as_py():
+        return as_numpy(column), None
     try:
         numbers = NumberReader(None).read(Rows({name: column}, range(len(column))), [name])[name]
     except ValueError:  # its decimal mark is unclear, which does not matter for a label
-        return texts
-    return (
-        texts if len(numbers.words) or np.nanmax(np.abs(numbers.values)) > 2**53 else numbers.values
-    )
+        return as_numpy(column), None
+    if len(numbers.words) or np.nanmax(np.abs(numbers.values)) > 2**53:
+        return as_numpy(column), None
+    whole = not (numbers.values % 1 > 0).any()
+    values = pa.array(numbers.values, pa.int64() if whole else None, from_pandas=True)
+    as_typed = values.cast(column.type).fill_null("").equals(column.fill_null(""))
+    return _with_gaps(values), None if as_typed else as_numpy(column)
 
 
 def draw(path: str, points: Array, columns: Columns, color: str | None, title: str | None) -> None:
     if path.lower().endswith(".html"):
-        values = {name: values_of(name, column) for name, column in columns.items()}
-        unbend.plot.html(points, path, values, color=color, title=title)
+        both = {name: values_of(name, column) for name, column in columns.items()}
+        values = {name: values for name, (values, _) in both.items()}
+        texts = {name: texts for name, (_, texts) in both.items() if texts is not None}
+        unbend.plot.html(points, path, values, color=color, title=title, texts=texts)
     else:
-        colours = None if color is None else values_of(color, columns[color])
+        colours = None if color is None else values_of(color, columns[color])[0]
         unbend.plot.save(points, path, colours, color_name=color, title=title)
 
 

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.cli.counts import learn_counts
 from unbend.cli.files import Say, options_of
-from unbend.cli.scaling import learn_filling
-from unbend.estimators.preparation import (
-    Filling,
-    Preparation,
-)
 from unbend.io.features import Choice, select, transposed
 from unbend.io.joining import annotations
 from unbend.io.read import naming, read
 from unbend.io.rows import Rows
+from unbend.neighbors.metrics import ALIASES
+from unbend.preprocessing.counts import COUNTS_PER_CELL, Counts, learn_counts
+from unbend.preprocessing.stored import Preparation
+from unbend.preprocessing.table import TableEncoding, learn_encoding
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import start_workers
+from unbend.runtime.warn import warn
 
 GAPS = "missing_values"
+_UNIT_METRICS = "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski"
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,21 @@ class Prepared:
     rows: Rows
     preparation: Preparation | None
 
+    @property
+    def allows_gaps(self) -> bool:
+        return isinstance(self.preparation, TableEncoding) and not sp.issparse(self.rows.matrix)
+
     def gaps(self) -> Array:
-        """Count each row's missing values."""
+        """Count each row's missing values. Without a way to fill them, a row may only lack all."""
         matrix = self.rows.matrix
-        if sp.issparse(matrix) or not isinstance(self.preparation, Filling):
-            return np.zeros(len(self.rows), np.int64)
-        return np.isnan(matrix).sum(axis=1)
+        if self.allows_gaps:
+            return np.isnan(matrix).sum(axis=1)
+        if self.rows.source.columns:  # a table's column of vectors
+            return np.isnan(matrix).all(axis=1) * matrix.shape[1]
+        return np.zeros(len(self.rows), np.int64)
 
     def used(self, gaps: Array) -> Array | slice:
-        skips = isinstance(self.preparation, Filling) and self.preparation.skips_incomplete
+        skips = isinstance(self.preparation, TableEncoding) and self.preparation.skips_incomplete
         kept = gaps < (1 if skips else self.rows.matrix.shape[1])
         return slice(None) if kept.all() else np.flatnonzero(kept)
 
@@ -50,40 +56,71 @@ class Prepared:
 
 
 def spread_out(values: Array, used: Array | slice, n: int) -> Array:
-    """Give the rows that were not used NaN."""
-    whole = np.full((n, *values.shape[1:]), np.nan, values.dtype)
+    """Give the rows that were not used NaN, or `None` among objects."""
+    whole = np.full(
+        (n, *values.shape[1:]), None if values.dtype == object else np.nan, values.dtype
+    )
     whole[used] = values
     return whole
 
 
+def _counts(rows: Rows, n_jobs: int | None, say: Say) -> Counts:
+    if rows.levels:
+        raise ValueError("Counts cannot be prepared together with categories.")
+    with start_workers(n_jobs) as workers:
+        counts = learn_counts(rows.matrix, workers)
+    say(
+        f"Prepared counts: {COUNTS_PER_CELL:,.0f} to a cell, log1p, {len(counts.genes):,} variable "
+        f"genes scaled, {counts.axes.shape[1]} principal components. --no-counts maps them raw."
+    )
+    return counts
+
+
+def _encoding(rows: Rows, is_table: bool, arguments: argparse.Namespace, say: Say) -> TableEncoding:
+    scale, metric = arguments.scale, arguments.metric or "euclidean"
+    if scale is None and not (is_table and ALIASES.get(metric, metric) in _UNIT_METRICS):
+        scale = False
+    encoding, sign = learn_encoding(rows.matrix, rows.names or [], rows.levels, scale)
+    if sign:
+        say(f"Kept the columns' own scales, since {sign}. --scale standardises them.")
+    elif scale is not False and len(rows.levels) < encoding.n_features:
+        say("Standardised the columns, so that no unit decides the map. --no-scale keeps them.")
+    return replace(encoding, skips_incomplete=arguments.missing == "skip")
+
+
 def load_input(
-    arguments: argparse.Namespace, label: str | None, carried: list[str], say: Say
+    arguments: argparse.Namespace, color: str | None, carried: list[str], say: Say
 ) -> Prepared:
     """Read the input, choose its features and learn their preparation."""
     options = options_of(arguments, say)
-    rows = read(arguments.input, options)
-    is_table = rows.matrix is None and not arguments.transpose
-    size = "" if rows.matrix is None else f" of {rows.matrix.shape[1]:,} features"
-    say(f"Read {len(rows):,} rows{size}.")
-    carry = [*arguments.carry, *(name for name in carried if name in rows.columns)]
-    choice = Choice(arguments.columns, arguments.use, carry, [label] if label else [])
-    extra = {} if arguments.transpose else annotations(arguments.annotations, rows, say)
+    whole = read(arguments.input, options)
+    size = "" if whole.matrix is None else f" of {whole.matrix.shape[1]:,} features"
+    say(f"Read {len(whole):,} rows{size}.")
+    carry = [*arguments.carry, *(name for name in carried if name in whole.columns)]
+    choice = Choice(arguments.columns, arguments.use, carry, arguments.categories, color)
     with naming(arguments.input):
-        rows = select(rows, choice, options)
-    if arguments.transpose:
-        rows = transposed(rows)
-        extra = annotations(arguments.annotations, rows, say)
-    rows = replace(
-        rows, columns=rows.columns | {n: c for n, c in extra.items() if n not in rows.columns}
-    )
+        rows = select(whole, choice, options)
+        rows = transposed(rows) if arguments.transpose else rows
+    # A mapped column can be the key too, so the annotations meet all columns of the rows kept.
+    keyed = rows if arguments.transpose else whole
+    if len(keyed) > len(rows):
+        keyed = whole.take(np.flatnonzero(np.isin(whole.numbers, rows.numbers)))
+    extra = annotations(arguments.annotations, keyed, say)
+    extra = {name: column for name, column in extra.items() if name not in keyed.columns}
+    rows = replace(rows, columns=rows.columns | extra)
+    is_table = whole.matrix is None and not arguments.transpose
     with naming(arguments.input):
         if rows.is_counts if arguments.counts is None else arguments.counts:
-            return Prepared(rows, learn_counts(rows.matrix, say))
-        return Prepared(rows, learn_filling(rows, is_table, arguments, say))
+            return Prepared(rows, _counts(rows, getattr(arguments, "n_jobs", None), say))
+        if is_table or arguments.scale or arguments.missing == "skip":
+            return Prepared(rows, _encoding(rows, is_table, arguments, say))
+    return Prepared(rows, None)
 
 
-def report_gaps(filled: int, unplaced: int, say: Say) -> None:
+def report_gaps(filled: int, unplaced: int) -> None:
     if filled:
-        say(f"Filled gaps in {filled:,} row(s) with column medians. See {GAPS}, and --missing.")
+        warn(
+            f"Filled gaps in {filled:,} row(s) from their nearest rows. See {GAPS}, and --missing."
+        )
     if unplaced:
-        say(f"Kept {unplaced:,} row(s) in the output without a place, for lack of values.")
+        warn(f"Kept {unplaced:,} row(s) in the output without a place, for lack of values.")

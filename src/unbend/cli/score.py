@@ -7,26 +7,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from unbend import quality
 from unbend.cli.files import Say, check_outputs, source_of, speaker
 from unbend.cli.prepare import Prepared, load_input, spread_out
 from unbend.cli.transform import blocks_for
 from unbend.estimators.load import load
-from unbend.io.columns import column_named
+from unbend.io.columns import alike, column_named
 from unbend.io.joining import annotations, disagreeing
 from unbend.io.maps import read_map
-from unbend.io.numbers import as_numpy, filled
 from unbend.io.read import PIPE, naming, read
-from unbend.io.rows import Options, Rows, joined, listed, silence, unnamed
-from unbend.io.single_cell import MAP_KEYS
-from unbend.io.write import FORMATS, Mapped, write
+from unbend.io.rows import Options, Rows, joined, silence, unnamed
+from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
+from unbend.preprocessing.categories import coded
 from unbend.runtime.jit import Array
+from unbend.runtime.text import listed
+from unbend.runtime.threads import start_workers
 
 
 def _as_text(name: str, *places: Rows) -> Array:
-    return as_numpy(filled(column_named(name, *places)[1].cast(pa.large_string())))
+    codes, levels = coded(column_named(name, *places)[1], name)
+    return np.array([*levels, None], object)[np.nan_to_num(codes, nan=-1).astype(int)]
 
 
 def _group(request: str, *places: Rows) -> Array:
@@ -52,26 +53,36 @@ def _markers(data: Prepared, used: Any, group: Array) -> list[Any]:
     data = Prepared(data.rows.genes(), None) if data.rows.genes else data
     matrix, preparation = data.rows.matrix[used], data.preparation
     names = data.rows.names or [unnamed(i) for i in range(matrix.shape[1])]
-    comparable = matrix if preparation is None else preparation.comparable(matrix)
-    return quality.markers(comparable, group[used], feature_names=names)
+    if preparation is not None:
+        with start_workers(-1) as workers:
+            matrix = preparation.comparable(matrix, workers)
+        names = preparation.comparable_names(names)
+    return quality.markers(matrix, group[used], feature_names=names)
 
 
 def _input(
-    arguments: argparse.Namespace, carried: list[str] | None, say: Say
+    arguments: argparse.Namespace, carried: list[str], say: Say
 ) -> tuple[Prepared, dict[str, Any]]:
     """Return the input as it was mapped, and the metric."""
+    metric = {"metric": arguments.metric or "euclidean"}
     if arguments.model is None:
-        data = load_input(
-            arguments, None if carried is not None else arguments.labels, carried or [], say
-        )
-        return data, {"metric": arguments.metric or "euclidean"}
+        return load_input(arguments, None, carried, say), metric
     model = load(arguments.model)
-    rows = joined([block.rows for block in blocks_for(model, arguments, say)])
+    blocks = list(blocks_for(model, arguments, say))
+    rows = joined([block.rows for block in blocks])
+    if len(blocks) > 1 and rows.genes:
+        rows = replace(rows, genes=lambda: joined([b.rows.genes() for b in blocks if b.rows.genes]))
     rows = replace(rows, columns=annotations(arguments.annotations, rows, say) | rows.columns)
-    metric = {"metric": model.metric, "metric_kwds": model.metric_kwds}
-    return Prepared(rows, model._preparation), {
-        "metric": arguments.metric
-    } if arguments.metric else metric
+    own = {"metric": model.metric, "metric_kwds": model.metric_kwds}
+    return Prepared(rows, blocks[0].preparation), metric if arguments.metric else own
+
+
+def _check_not_mapped(label: str, rows: Rows) -> None:
+    for name in () if label in rows.columns else alike(label, rows.names or ()):
+        raise ValueError(
+            f"{name!r} is among the mapped features, so the map would part its classes in any "
+            f"case. Make the map with --carry {name!r}. If it was made so, give that flag here too."
+        )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -88,7 +99,9 @@ def run(arguments: argparse.Namespace) -> None:
     say = speaker(arguments)
     points, beside, ours = read_map(arguments.map, Options(say=silence))
     # What `embed` carried to its output was not among the features.
-    data, metric = _input(arguments, list(beside.columns) if ours else None, say)
+    data, metric = _input(arguments, list(beside.columns) if ours else [], say)
+    if arguments.labels:
+        _check_not_mapped(arguments.labels, data.rows)
     if len(points) != len(data.rows):
         raise ValueError(f"The input has {len(data.rows):,} rows, but the map has {len(points):,}.")
     for name in disagreeing(data.rows, beside):

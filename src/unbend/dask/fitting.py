@@ -142,6 +142,8 @@ def fit(estimator: Any, array: Any, y: Any = None, *, sample: int | None = None)
         check_scalar(sample, "sample", Integral, min_val=1)
     if estimator.metric == "precomputed" or is_supplied(estimator.precomputed_knn):
         raise ValueError("Precomputed distances leave no search to spread. Use its own fit.")
+    if estimator.preprocessor is not None:
+        raise ValueError("A preprocessor cannot be fitted on a cluster. Prepare the array first.")
     array, names = as_rows(array)
     if sample is None:
         _check_partitionable(estimator, array)

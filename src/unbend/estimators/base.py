@@ -9,17 +9,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 import unbend
 from unbend.engines.choose import start_engine
 from unbend.engines.cpu import Engine
 from unbend.estimators.footprint import Footprint, check_size, stored_bytes
 from unbend.estimators.inputs import MOST_COMPONENTS, as_matrix, is_supplied, warn_if_few
-from unbend.estimators.preparation import Preparation, preparation_entries, preparation_from
 from unbend.estimators.seen import Seen
 from unbend.estimators.stored import parameter_entries, parameters_from
+from unbend.estimators.unseen import allow_for_pca
 from unbend.neighbors.copies import Copies, near_copies
 from unbend.neighbors.distinct import row_hashes
 from unbend.neighbors.door import distinct_rows
@@ -29,6 +29,17 @@ from unbend.neighbors.sparse_space import SparseSpace
 from unbend.neighbors.stored import distinct_from, entries_of
 from unbend.neighbors.subset import unit_of
 from unbend.neighbors.supplied import supplied_lists
+from unbend.preprocessing.counts import Counts
+from unbend.preprocessing.sample import sampled
+from unbend.preprocessing.source import Source
+from unbend.preprocessing.stored import (
+    Preparation,
+    preparation_entries,
+    preparation_from,
+    source_entries,
+    source_from,
+)
+from unbend.preprocessing.transformers import Preprocessor, TableEncoder, fitted_transformer
 from unbend.runtime.archive import Archive, write_archive
 from unbend.runtime.jit import Array
 from unbend.runtime.keys import generator
@@ -72,6 +83,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     metric: Any
     metric_kwds: dict[str, Any] | None
     nn_method: str
+    preprocessor: Preprocessor | None
     random_state: Any
     n_jobs: int | None
     verbose: bool
@@ -143,7 +155,14 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         n_others = self._others_wanted
         with self._all_or_nothing(), start_engine(self.device, self.n_jobs) as engine:
             with progress.stage("input"):
-                X = as_matrix(X, self)
+                raw, prepare = X, None
+                if self.preprocessor is None:
+                    X = as_matrix(X, self)
+                else:
+                    prepare = clone(self.preprocessor).fit(X)
+                    validate_data(self, X, skip_check_array=True)
+                    raw = prepare.checked(X)
+                    X = as_matrix(prepare.preparation_(raw, engine.workers))
                 check_size(X.shape, stored_bytes(X, self.metric), self._bytes_per_row(X.shape[0]))
                 self._check_against(X)
                 data = distinct_rows(X, self.metric, self.metric_kwds, n_others, engine.workers)
@@ -158,7 +177,20 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             points = embed(Job(data, lists, copies, rng, engine, progress, y))
             self._keep(data, points, max(1, lists.indices.shape[1]), scale)
             self.stage_seconds_ = progress.seconds
+            if prepare is not None:
+                self._expect(prepare.preparation_, None)
+                if isinstance(counts := prepare.preparation_, Counts):
+                    allow_for_pca(self, counts.scaled(sampled(raw)), X.shape[0])
         return self
+
+    @property
+    def preprocessor_(self) -> Preprocessor | None:
+        """The fitted transformer that prepares new rows, if the model has one."""
+        check_is_fitted(self)
+        if self._preparation is None:
+            return None
+        names = getattr(self, "feature_names_in_", None)
+        return fitted_transformer(self._preparation, names, self.preprocessor)
 
     def _neighbors(
         self, X: Array, data: Distinct, n_others: int, rng: np.random.Generator, engine: Engine
@@ -180,6 +212,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         self._data, self._points, self._n_others, self._novelty = data, points, n_others, scale
         self._n_features_out = points.shape[1]
         self._preparation: Preparation | None = None
+        self._source: Source | None = None
         self._seen = seen
         self.embedding_ = points[data.places] if seen is None else seen.points[seen.places]
 
@@ -224,9 +257,23 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             X, lambda rows, engine: self._novelty.scores(self._data, rows, engine.query)
         )
 
+    def _nearest(self, X: Any, k: int) -> Array:
+        """Return the `k` training rows that are nearest to each row."""
+        data = self._data
+
+        def work(rows: Array, engine: Engine) -> Array:
+            indices, squared = engine.query(data, rows, min(k, len(data)))
+            return data.with_repeats(indices, squared, min(k, len(data.places)))[0]
+
+        return self._by_batch(X, work)
+
     def _by_batch(self, X: Any, work: Callable[[Array, Engine], Array]) -> Array:
         check_is_fitted(self)
-        X, space = as_matrix(X, self, reset=False), self._data.space
+        space, preprocessor = self._data.space, self.preprocessor_
+        if preprocessor is None:
+            X = as_matrix(X, self, reset=False)
+        else:
+            X = as_matrix(preprocessor.checked(X))
         prepare = self._preparation or (lambda X, _: X)
         stays_sparse = sp.issparse(X) and isinstance(space, SparseSpace)
         per_row = X.nnz // X.shape[0] if stays_sparse else space.n_features
@@ -279,6 +326,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             **self._novelty.entries(),
             "points": self._points,
             **preparation_entries(self._preparation),
+            **source_entries(self._source),
             **({} if self._seen is None else self._seen.entries()),
         }
         write_archive(path, entries | entries_of(self._data) | self._entries())
@@ -303,6 +351,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             raise archive.damaged("feature_names does not name each column")
         if archive.value("output", str | None) is not None:
             model.set_output(transform=archive.choice("output", ("default", "pandas", "polars")))
+        model._source = source_from(archive, len(model.embedding_))
         model.stage_seconds_ = archive.value("stage_seconds", dict)
         model.n_connected_components_ = archive.value(
             "n_connected_components", int, 1, len(model.embedding_)
@@ -317,4 +366,5 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = [self._dtype]
         tags.input_tags.sparse, tags.input_tags.pairwise = True, self.metric == "precomputed"
+        tags.input_tags.allow_nan = isinstance(self.preprocessor, TableEncoder)
         return tags

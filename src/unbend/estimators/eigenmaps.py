@@ -36,7 +36,7 @@ class LaplacianEigenmaps(Embedder):
     degree_scaling : bool, default=True
         Divide the eigenvectors of the normalised Laplacian by the root of each row's degree, as
         Belkin and Niyogi's problem asks. `False` returns them as they are.
-    metric, metric_kwds, nn_method, random_state, n_jobs, verbose
+    metric, metric_kwds, nn_method, preprocessor, random_state, n_jobs, verbose
         As in `UMAP`.
 
     Attributes
@@ -77,6 +77,7 @@ class LaplacianEigenmaps(Embedder):
         metric: Any = "euclidean",
         metric_kwds: dict[str, Any] | None = None,
         nn_method: str = "auto",
+        preprocessor: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
         verbose: bool = False,
@@ -89,6 +90,7 @@ class LaplacianEigenmaps(Embedder):
         self.metric = metric
         self.metric_kwds = metric_kwds
         self.nn_method = nn_method
+        self.preprocessor = preprocessor
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

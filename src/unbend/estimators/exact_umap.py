@@ -53,7 +53,7 @@ class ExactUMAP(FuzzyEmbedder):
         Of the distances that rank the neighbours in the fit. The layout is always float64.
     device : str, default="cpu"
         As in `UMAP`, except "mps", which has no float64.
-    metric, metric_kwds, random_state, n_jobs, verbose
+    metric, metric_kwds, preprocessor, random_state, n_jobs, verbose
         As in `UMAP`.
 
     Attributes
@@ -103,6 +103,7 @@ class ExactUMAP(FuzzyEmbedder):
         metric: Any = "euclidean",
         metric_kwds: dict[str, Any] | None = None,
         device: str = "cpu",
+        preprocessor: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
         verbose: bool = False,
@@ -121,6 +122,7 @@ class ExactUMAP(FuzzyEmbedder):
         self.metric = metric
         self.metric_kwds = metric_kwds
         self.device = device
+        self.preprocessor = preprocessor
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from unbend.neighbors.metrics import ALIASES, METRICS
 from unbend.neighbors.search import NN_METHODS, Distinct
+from unbend.preprocessing.transformers import Preprocessor
 from unbend.runtime.jit import Array
 from unbend.runtime.warn import warn
 
@@ -33,6 +34,7 @@ EMBEDDER_CONSTRAINTS = {
     **SEARCH_CONSTRAINTS,
     "n_neighbors": [at_least(1)],
     "n_components": [at_least(1, MOST_COMPONENTS)],
+    "preprocessor": [Preprocessor, None],
     "verbose": ["verbose"],
 }
 

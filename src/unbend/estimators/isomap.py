@@ -29,7 +29,7 @@ class Isomap(Embedder):
     n_landmarks : int, default=100
         Rows, drawn at random, from which distances are measured. Time and memory grow with
         `n_rows * n_landmarks`. With as many as there are rows, this is full Isomap.
-    metric, metric_kwds, nn_method, random_state, n_jobs, verbose
+    metric, metric_kwds, nn_method, preprocessor, random_state, n_jobs, verbose
         As in `UMAP`.
 
     Attributes
@@ -63,6 +63,7 @@ class Isomap(Embedder):
         metric: Any = "euclidean",
         metric_kwds: dict[str, Any] | None = None,
         nn_method: str = "auto",
+        preprocessor: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
         verbose: bool = False,
@@ -73,6 +74,7 @@ class Isomap(Embedder):
         self.metric = metric
         self.metric_kwds = metric_kwds
         self.nn_method = nn_method
+        self.preprocessor = preprocessor
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -61,7 +61,7 @@ class ManifoldSculpting(Embedder):
         refined and the others squished.
     metric, metric_kwds
         One that reduces to Euclidean. Under "cosine", the rows are sculpted at unit length.
-    nn_method, random_state, n_jobs, verbose
+    nn_method, preprocessor, random_state, n_jobs, verbose
         As in `UMAP`.
 
     Attributes
@@ -110,6 +110,7 @@ class ManifoldSculpting(Embedder):
         metric: Any = "euclidean",
         metric_kwds: dict[str, Any] | None = None,
         nn_method: str = "auto",
+        preprocessor: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
         verbose: bool = False,
@@ -124,6 +125,7 @@ class ManifoldSculpting(Embedder):
         self.metric = metric
         self.metric_kwds = metric_kwds
         self.nn_method = nn_method
+        self.preprocessor = preprocessor
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -9,6 +9,7 @@ from unbend.estimators.inputs import is_supplied
 from unbend.graph.export import LoadedWeights, Weights
 from unbend.neighbors.stored import matrix_entries, matrix_from
 from unbend.neighbors.supplied import as_arrays
+from unbend.preprocessing.transformers import CountsPCA, TableEncoder
 from unbend.runtime.archive import Archive
 
 
@@ -22,6 +23,12 @@ def parameter_entries(parameters: dict[str, Any]) -> dict[str, Any]:
         entries["parameters.metric_kwds"] = list(keywords)
         for name, value in keywords.items():
             entries[f"metric_kwds.{name}"] = np.asarray(value, float) if np.ndim(value) else value
+    if (preprocessor := parameters["preprocessor"]) is not None:
+        settings = {
+            name: np.asarray(one, object).tolist()
+            for name, one in preprocessor.get_params().items()
+        }
+        entries["parameters.preprocessor"] = settings
     if "precomputed_knn" in parameters:
         entries["parameters.precomputed_knn"] = None
         if is_supplied(parameters["precomputed_knn"]):
@@ -43,6 +50,10 @@ def parameters_from(archive: Archive, names: list[str]) -> dict[str, Any]:
     if "precomputed_knn" in parameters and "knn.indices" in archive:
         parts = "knn.indices", "knn.distances"
         parameters["precomputed_knn"] = tuple(archive.value(part, np.ndarray) for part in parts)
+    if parameters.get("preprocessor") is not None:
+        kind = CountsPCA if archive.value("prepare", str) == "counts" else TableEncoder
+        settings = archive.value("parameters.preprocessor", dict)
+        parameters["preprocessor"] = kind(**{n: settings.get(n) for n in kind().get_params()})
     return parameters
 
 

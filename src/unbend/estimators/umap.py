@@ -105,6 +105,9 @@ class UMAP(FuzzyEmbedder):
         Neighbours to use in place of a search, with or without each row itself.
     device : {"cpu", "cuda", "cuda:N", "mps", "torch"}, default="cpu"
         Any but "cpu" needs PyTorch. "torch" is that engine on CPU tensors, for testing it.
+    preprocessor : TableEncoder or CountsPCA, optional
+        From `unbend.preprocessing`. A copy of it, `preprocessor_`, is fitted first. It then
+        prepares the rows for `transform` too, and `save` keeps it.
     random_state : int, RandomState, Generator or None, default=0
         A seed gives the same bits at any `n_jobs`. `None` draws a fresh one.
     n_jobs : int, default=-1
@@ -189,6 +192,7 @@ class UMAP(FuzzyEmbedder):
         nn_method: str = "auto",
         precomputed_knn: Any = None,
         device: str = "cpu",
+        preprocessor: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
         verbose: bool = False,
@@ -220,6 +224,7 @@ class UMAP(FuzzyEmbedder):
         self.nn_method = nn_method
         self.precomputed_knn = precomputed_knn
         self.device = device
+        self.preprocessor = preprocessor
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

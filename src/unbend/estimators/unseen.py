@@ -6,7 +6,6 @@ Such rows keep some of their own noise, so they lie further apart than new rows 
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from unbend.engines.cpu import Engine
 from unbend.linalg.pca import principal_axes
@@ -14,6 +13,7 @@ from unbend.neighbors.copies import near_copies
 from unbend.neighbors.distinct import row_hashes
 from unbend.neighbors.door import distinct_rows
 from unbend.neighbors.novelty import ORDINARY, NoveltyScale
+from unbend.preprocessing.sample import dense, sampled
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import start_workers
 
@@ -23,11 +23,10 @@ _NEIGHBORS = 14
 _MOST_VALUES, _ROWS = 40_000_000, (2000, 20_000)
 
 
-def dense_sample(values: Any, rng: np.random.Generator, share: float = 1.0) -> Array:
+def dense_sample(values: Any, share: float = 1.0) -> Array:
     """Return as many random rows as a PCA can afford, or this share of that many, as float32."""
     size = int(share * np.clip(_MOST_VALUES // values.shape[1], *_ROWS))
-    rows = values[np.sort(rng.permutation(values.shape[0])[:size])]
-    return np.asarray(rows.toarray() if sp.issparse(rows) else rows, np.float32)
+    return np.asarray(dense(sampled(values, size)), np.float32)
 
 
 def allow_for_pca(model: Any, values: Any, n_rows: int) -> None:
@@ -37,7 +36,7 @@ def allow_for_pca(model: Any, values: Any, n_rows: int) -> None:
     """
     n_components = model._data.space.n_features
     rng, scores = np.random.default_rng(0), []
-    sample = dense_sample(values, rng)
+    sample = dense_sample(values)
     with start_workers(model.n_jobs) as workers:
         # Folds go by hash, so that a row is left out together with its repeats.
         engine, folds = (

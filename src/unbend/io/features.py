@@ -1,23 +1,26 @@
 """Takes the features for a fit out of a file's rows."""
 
-import re
+import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from unbend.io.numbers import NumberReader, is_text
-from unbend.io.roles import check_numbers, reason_to_carry
-from unbend.io.rows import Options, Rows, listed, of_matrix, unique_names, unnamed
+from unbend.io.columns import alike, expanded
+from unbend.io.numbers import NumberReader, Numbers, is_text
+from unbend.io.roles import CATEGORIES, GUESSES, LABEL, check_numbers, reason_to_carry
+from unbend.io.rows import Options, Rows, of_matrix, unique_names, unnamed
+from unbend.io.totals import Totals
+from unbend.preprocessing.categories import coded
+from unbend.preprocessing.sample import dense
 from unbend.runtime.jit import Array
+from unbend.runtime.text import listed
+from unbend.runtime.warn import warn
 
-_LEAST_SUMMED = 5  # rows; with fewer, the last could be their sum by chance
-_ROUNDED = 1e-3  # how closely a printed total matches
+_CHOSEN = "as chosen"
 
 
 @dataclass(frozen=True)
@@ -27,118 +30,98 @@ class Choice:
     only: Sequence[str] = ()
     use: Sequence[str] = ()
     carry: Sequence[str] = ()
-    labels: Sequence[str] = ()  # carried if they hold classes
-
-
-def loosely(name: str) -> str:
-    return re.sub(r"[\s_]+", "", name).casefold()
-
-
-def _alike(name: str, names: Collection[str]) -> list[str]:
-    return [name] if name in names else [one for one in names if loosely(one) == loosely(name)]
-
-
-def find_column(name: str, names: Collection[str]) -> str:
-    """Match a name exactly, or else apart from case, spaces and underscores."""
-    if len(found := _alike(name, names)) != 1:
-        offered = listed(found or names, 30) or "not named"
-        raise ValueError(f"There is no column {name!r}. The columns are: {offered}.")
-    return found[0]
-
-
-def _expand(requests: Iterable[str], names: Collection[str]) -> set[str]:
-    found = set()
-    for request in requests:
-        for pattern in [request] if _alike(request, names) else request.split(","):
-            wild = [] if pattern in names else [n for n in names if fnmatchcase(n, pattern.strip())]
-            found.update(wild or [find_column(pattern, names)])
-    return found
-
-
-def stacked(columns: list[Array]) -> Array:
-    return np.array(columns).T
-
-
-def _dense(matrix: Any) -> Array:
-    return matrix.toarray() if sp.issparse(matrix) else matrix
+    categories: Sequence[str] = ()
+    color: str | None = None  # carried if it holds classes
 
 
 def _of_matrix(rows: Rows, choice: Choice) -> Rows:
-    if not (choice.only or choice.carry):
-        return rows
+    if choice.categories or set(choice.use) - {*(rows.names or ())}:
+        raise ValueError("Its features are a matrix, to which no other column can be added.")
     names = rows.names or [unnamed(i) for i in range(rows.matrix.shape[1])]
-    carried = _expand(choice.carry, [*names, *rows.columns])
-    wanted = (_expand(choice.only, names) if choice.only else set(names)) - carried
-    kept = [i for i, name in enumerate(names) if name in wanted]
+    carried = expanded(choice.carry, [*names, *rows.columns])
+    wanted = (expanded(choice.only, names) if choice.only else set(names)) - carried
+    if len(kept := [i for i, name in enumerate(names) if name in wanted]) == len(names):
+        return rows
     beside = {
-        name: pa.array(_dense(rows.matrix[:, [i]]).ravel().astype(float))
+        name: pa.array(dense(rows.matrix[:, [i]]).ravel().astype(float))
         for i, name in enumerate(names)
         if name in carried
     }
-    if len(kept) == len(names):
-        return rows
-    return replace(
-        rows,
-        columns=rows.columns | beside,
-        matrix=rows.matrix[:, kept],
-        names=[names[i] for i in kept],
-    )
+    matrix, names = rows.matrix[:, kept], [names[i] for i in kept]
+    return replace(rows, columns=rows.columns | beside, matrix=matrix, names=names, loadings=None)
 
 
-def _check_not_totalled(rows: Rows) -> None:
-    matrix = rows.matrix
-    if len(matrix) < _LEAST_SUMMED or not np.nan_to_num(matrix[-1]).any():
-        return
-    first = np.flatnonzero(np.nan_to_num(matrix[-1]))[:_LEAST_SUMMED]
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums, peaks = (
-            f(matrix[:-1, first].astype(float), axis=0) for f in (np.nansum, np.fmax.reduce)
-        )
-        if np.allclose(matrix[-1, first], sums, _ROUNDED, 0) and (sums > 2 * np.abs(peaks)).any():
-            raise ValueError(
-                f"The last {rows.place}, {rows.numbers[-1]}, holds the sums of the others. Remove "
-                "it, or write Total in its first cell."
-            )
+def _is_category(rows: Rows, name: str, numbers: Numbers | None) -> bool:
+    """Whether a column that the user wants mapped holds more words than numbers."""
+    is_words = numbers is not None and len(numbers.words) >= np.isfinite(numbers.values).sum()
+    return is_words and is_text(rows.columns[name])
+
+
+def _report(
+    features: list[str], by_reason: dict[str, list[str]], choice: Choice, options: Options
+) -> None:
+    def told(*reasons: str) -> str:
+        return "; ".join(f"{listed(by_reason[why])} ({why})" for why in by_reason if why in reasons)
+
+    words = by_reason.get(CATEGORIES, [])
+    flag = shlex.join(["--use", ",".join(words)]) if len(words) <= 12 else "--use 'NAME,PREFIX*'"
+    advice = f" To map the categories too, give {flag}." * bool(words)
+    if not features:
+        advice = advice.replace(" too", "") or " See --use and --separator."
+        raise ValueError(f"No column holds measurements to map: {told(*by_reason)}.{advice}")
+    options.say(f"Mapping {len(features):,} column(s): {listed(features)}.")
+    if plain := told(*by_reason.keys() - GUESSES):
+        options.say(f"Not mapping: {plain}.{advice}")
+    if guessed := told(*GUESSES):
+        because = " --color takes classes for labels." * (choice.color in by_reason.get(LABEL, ()))
+        warn(f"Not mapping: {guessed}.{because} --use maps a column, and --carry confirms this.")
+    if len(words) > len(features):
+        warn(f"Most of the table is categories, which are left out: {listed(words)}.{advice}")
 
 
 def select(rows: Rows, choice: Choice, options: Options) -> Rows:
     """Return the rows with their features as a matrix, and only the other columns beside it."""
     if rows.matrix is not None:
         return _of_matrix(rows, choice)
-    names = rows.columns
-    only, use, carry = (_expand(one, names) for one in (choice.only, choice.use, choice.carry))
-    labels = {found for label in choice.labels for found in _alike(label, names)}
-    open_to_use = [n for n in names if n not in carry and (n in only | use or not only)]
-    numbers = NumberReader(options.decimal).read(rows, open_to_use)
-    reasons = dict.fromkeys(names, "as chosen") | {
-        name: None if name in only | use else reason_to_carry(rows, name, numbers.get(name), labels)
-        for name in open_to_use
+    names, requests = rows.columns, (choice.only, choice.use, choice.carry, choice.categories)
+    only, use, carry, categories = (expanded(one, names) for one in requests)
+    wanted, coloured = only | use | categories, alike(choice.color or "", names)
+    open_to_use = [n for n in names if n not in carry and (n in wanted or not only)]
+    reader = NumberReader(options.decimal)
+    numbers = reader.read(rows, [name for name in open_to_use if name not in categories])
+    rows, numbers = Totals().without(rows, numbers)
+    reasons = dict.fromkeys(names, _CHOSEN) | {
+        n: None if n in wanted else reason_to_carry(rows, n, numbers.get(n), n in coloured)
+        for n in open_to_use
     }
-    features = {n: check_numbers(rows, n, numbers.get(n)) for n in names if reasons[n] is None}
-    carried, by_reason = {}, defaultdict(list)
+    features: dict[str, Array] = {}
+    levels, carried, by_reason = {}, {}, defaultdict(list)
     for position, (name, reason) in enumerate(reasons.items()):
-        if reason and (reason, name) != ("empty", unnamed(position)):
+        if reason is None and (name in categories or _is_category(rows, name, numbers.get(name))):
+            codes, found = coded(rows.columns[name], name)
+            if found and len(found) < np.isfinite(codes).sum():
+                levels[len(features)], features[name] = found, codes
+                continue
+            reason = "no value repeats"
+        if reason is None:
+            features[name] = check_numbers(rows, name, numbers.get(name))
+        elif (reason, name) != ("empty", unnamed(position)):
             carried[name] = rows.columns[name]
             by_reason[reason].append(name)
-    others = "; ".join(f"{listed(some)} ({reason})" for reason, some in by_reason.items())
-    if not features:
-        raise ValueError(
-            f"No column holds measurements to map: {others}. See --use and --separator."
-        )
-    options.say(f"Mapping {len(features):,} column(s): {listed(features)}.")
-    if others:
-        options.say(f"Not mapping: {others}. Change this with --use, --carry or --columns.")
-    result = replace(
-        rows, columns=carried, matrix=stacked(list(features.values())), names=list(features)
+    _report(list(features), by_reason, choice, options)
+    source = replace(rows.source, columns=list(names), decimals=reader.marks_of(features, numbers))
+    matrix = np.array(list(features.values())).T
+    return replace(
+        rows, columns=carried, matrix=matrix, names=list(features), levels=levels, source=source
     )
-    _check_not_totalled(result)
-    return result
 
 
 def transposed(rows: Rows) -> Rows:
     """Swap rows and features. The first column of text names the new features."""
+    if rows.levels:
+        raise ValueError("A table with categories among its features cannot be transposed.")
     labels = next((column for column in rows.columns.values() if is_text(column)), None)
     names = None if labels is None else unique_names(label or "" for label in labels.to_pylist())
-    columns = {"name": pa.array(rows.names)} if rows.names and rows.has_header else {}
+    columns = {"name": pa.array(rows.names)} if rows.names and rows.source.has_header else {}
     matrix = sp.csr_array(rows.matrix.T) if sp.issparse(rows.matrix) else rows.matrix.T
     return of_matrix(matrix, columns, names=names, is_counts=rows.is_counts)

@@ -7,22 +7,32 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.io.features import Choice, select
+from unbend.io.formats.h5ad import open_h5ad
+from unbend.io.formats.packed import suffix_of
 from unbend.io.numbers import NumberReader
-from unbend.io.read import naming, read, suffix_of
+from unbend.io.read import naming, read
 from unbend.io.roles import check_numbers
-from unbend.io.rows import Options, Rows, listed, silence
-from unbend.io.single_cell import stored_maps
-from unbend.io.write import AXIS
+from unbend.io.rows import AXIS, Options, Rows, silence
+from unbend.io.write import MAP_KEYS
 from unbend.runtime.jit import Array
+from unbend.runtime.text import listed
 
 _MOST_AXES = 3  # of a table that does not name its coordinates
+
+
+def _likeliest_map(path: Path) -> str:
+    obsm = open_h5ad(path).obsm
+    keys = [key for key in obsm if key in MAP_KEYS.values() or obsm[key].shape[1:] in ((2,), (3,))]
+    if not keys:
+        raise ValueError("Its obsm holds no map.")
+    return min(keys, key=lambda key: (key != "X_umap", "umap" not in key.lower(), "spatial" in key))
 
 
 def read_map(path: str, options: Options) -> tuple[Array, Rows, bool]:
     """Return a map's coordinates, its other columns, and whether unbend named the coordinates."""
     if suffix_of(path) == ".h5ad" and options.part is None:
         with naming(path):
-            options = replace(options, part=stored_maps(Path(path))[0])
+            options = replace(options, part=_likeliest_map(Path(path)))
     rows = read(path, options)
     if sp.issparse(rows.matrix):
         raise ValueError(f"{path}: It holds a sparse matrix, not a map.")

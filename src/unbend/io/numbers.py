@@ -1,6 +1,7 @@
 """Reads numbers as people type them, and never guesses what `1,234` means."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,21 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unbend.io.rows import Rows
+from unbend.preprocessing.categories import GAP_WORDS
+from unbend.preprocessing.frames import as_floats, holds_numbers
 from unbend.runtime.jit import Array
 
-MISSING = (
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "null",
-    "none",
-    "\\n",
-    *"?.-\u2013\u2014",
-)
+MISSING = *GAP_WORDS, "none", *"?.-\u2013\u2014"
+VECTOR = r"\[[-+\d\s.,e\[\]na]*\d[\s.]*\]+"  # as JSON or NumPy spells one
 _SAMPLE = 2000  # cells of a column that show how it spells its numbers
 _CURRENCY = "$\u20ac\u00a3\u00a5\u20b9"
 _REWRITES = (
@@ -41,7 +33,7 @@ _AMOUNT = (
 _MAGNITUDES = "k", "K", "M", "bn"  # these scale a number, so they are no units
 _LOOKS_NUMERIC = re.compile(
     f"[-+(\u2212{_CURRENCY} ]*[.,]?\\d+([.,'\\s]\\d+)*[.,]?(e[-+]?\\d+)?[-)]?"
-    f"(\\s?[%{_CURRENCY}]|\\s[^\\d\\s,;]{{1,6}})?|true|false|-?inf",
+    f"(\\s?[%{_CURRENCY}]|\\s[^\\d\\s,;]{{1,6}})?|true|false|-?inf|{VECTOR}",
     re.IGNORECASE,
 )
 
@@ -148,55 +140,67 @@ def _spelling(column: Any) -> tuple[str | None, int | None]:
     return None, int(marked.argmax()) * step if marked.any() else None
 
 
-def _typed(column: Any) -> Numbers | None:
-    kind, no_words = column.type, np.empty(0, np.int64)
-    if kind == pa.float32():
-        return Numbers(as_numpy(column), no_words)
-    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean
-    if any(test(kind) for test in (*tests, pa.types.is_null)):
-        return Numbers(as_numpy(pc.cast(column, pa.float64(), safe=False)), no_words)
-    return None
-
-
 class NumberReader:
-    """Reads the blocks of one file, and remembers the decimal marks that they have shown."""
+    """Reads the blocks of one file, and remembers the decimal marks that they have shown.
 
-    def __init__(self, decimal: str | None) -> None:
-        self._given = decimal
-        self.marks: dict[str, str] = {}
+    `usual` marks, those of a model's own file, hold for their columns unless this file refutes one.
+    """
+
+    def __init__(self, decimal: str | None, usual: dict[str, str] | None = None) -> None:
+        self._given, self._usual = decimal, usual or {}
+        self._shown: dict[str, str] = {}
+
+    def _mark(self, name: str, shown: set[str]) -> str | None:
+        own = self._given or self._shown.get(name) or self._usual.get(name)
+        return own or (min(shown) if len(shown) == 1 else None)
+
+    def marks_of(self, names: Iterable[str], numbers: dict[str, Numbers]) -> str:
+        """Return the mark that each column was read with, or a space if it made no difference."""
+        shown = set(self._shown.values())
+        fractions = any((one.values[:_SAMPLE] % 1 > 0).any() for one in numbers.values())
+        usual = "." if fractions and not shown else " "
+        return "".join(self._mark(name, shown) or usual for name in names)
 
     def read(self, rows: Rows, names: list[str]) -> dict[str, Numbers]:
         """Return those of the named columns that hold numbers or text."""
         texts = {name: rows.columns[name] for name in names if is_text(rows.columns[name])}
+        for name in texts.keys() & rows.stored.keys():
+            texts[name] = pc.if_else(rows.stored[name].is_null(), texts[name], None)
         plain = {name: _floats(column) for name, column in texts.items()}
         doubts = self._learn({name: texts[name] for name in texts if plain[name] is None})
-        if doubts or "," in self.marks.values() or not rows.usual_decimal:
+        commas_likely = rows.source.separator == ";"
+        if doubts or commas_likely or "," in {*self._shown.values(), *self._usual.values()}:
             doubts |= self._learn({name: texts[name] for name in texts if plain[name] is not None})
-        shown, result = set(self.marks.values()), {}
+        shown, no_words, result = set(self._shown.values()), np.empty(0, np.int64), {}
         for name in names:
             if name not in texts:
-                if (typed := _typed(rows.columns[name])) is not None:
-                    result[name] = typed
+                if holds_numbers(rows.columns[name]):
+                    result[name] = Numbers(as_floats(rows.columns[name]), no_words)
                 continue
-            mark = self._given or self.marks.get(name) or (min(shown) if len(shown) == 1 else None)
-            is_plain = plain[name] is not None
-            if not mark and name in doubts and not (is_plain and rows.usual_decimal):
+            mark, values = self._mark(name, shown), plain[name]
+            if not mark and name in doubts and (values is None or commas_likely):
                 raise ValueError(
                     f"{texts[name][doubts[name]].as_py()!r} at {rows.where(doubts[name], name)} "
                     "could have a decimal or a thousands mark. Give --decimal . or --decimal ,"
                 )
-            if mark != "," and (values := plain[name]) is not None:
-                result[name] = Numbers(values, np.empty(0, np.int64))
-            else:
+            if mark == "," or values is None:
                 result[name] = _parse(texts[name], mark or ".")
+            else:
+                result[name] = Numbers(values, no_words)
+            if name in rows.stored:
+                stored, typed = as_floats(rows.stored[name]), result[name]
+                result[name] = Numbers(
+                    np.where(np.isnan(stored), typed.values, stored), typed.words
+                )
         return result
 
     def _learn(self, columns: dict[str, Any]) -> dict[str, int]:
         doubts = {}
-        for name in () if self._given else columns.keys() - self.marks.keys():
+        for name in () if self._given else columns.keys() - self._shown.keys():
             mark, doubt = _spelling(columns[name])
             if mark:
-                self.marks[name] = mark
+                self._shown[name] = mark
+                self._usual = self._usual if self._usual.get(name, mark) == mark else {}
             elif doubt is not None:
                 doubts[name] = doubt
         return doubts

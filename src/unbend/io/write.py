@@ -6,7 +6,7 @@ import io
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,19 +15,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import scipy.sparse as sp
 
+from unbend.io.columns import column_named
+from unbend.io.formats.h5ad import open_h5ad
+from unbend.io.formats.packed import suffix_of
 from unbend.io.numbers import is_text
-from unbend.io.read import PIPE, suffix_of
-from unbend.io.rows import Columns, Rows, joined, unique_names
-from unbend.io.single_cell import open_h5ad
-from unbend.runtime.archive import drafting, replacing
+from unbend.io.read import PIPE
+from unbend.io.rows import AXIS, Columns, Rows, joined, unique_names
+from unbend.runtime.drafts import drafting, replacing
 from unbend.runtime.jit import Array
+from unbend.runtime.text import FORMULA, PLAIN_NUMBER
 
 FORMATS = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy", ".h5ad"
-AXIS = "map_"  # followed by a number from 1
-# A spreadsheet would run a cell that starts so, unless it is a plain number or a lone dash.
-_FORMULA, _HARMLESS = r"^ *[=+\-@\t\r]", r"^ *[-+]?[\d.,]*([eE][-+]?\d+)? *$"
+MAP_KEYS = {  # in `obsm`, by estimator
+    "UMAP": "X_umap",
+    "ExactUMAP": "X_umap",
+    "LaplacianEigenmaps": "X_eigenmaps",
+    "ManifoldSculpting": "X_sculpting",
+    "Isomap": "X_isomap",
+}
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ def _as_cells(column: Any) -> Any:
         )
     if not is_text(column):
         return column
-    matches = (pc.match_substring_regex(column, pattern) for pattern in (_FORMULA, _HARMLESS))
+    matches = (pc.match_substring_regex(column, pattern) for pattern in (FORMULA, PLAIN_NUMBER))
     return pc.if_else(pc.and_not(*matches), pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
 
@@ -79,12 +85,13 @@ def _write_text(file: BinaryIO, tables: Iterable[Any], separator: str) -> None:
 
 
 def _write_parquet(file: BinaryIO, tables: Iterable[Any]) -> None:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetWriter
 
     first = next(tables := iter(tables))
-    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+    schema = pa.schema((f.name, "string" if f.type == pa.null() else f.type) for f in first.schema)
+    with ParquetWriter(file, schema) as writer:
         for table in chain([first], tables):
-            writer.write_table(table)
+            writer.write_table(table.cast(schema))
 
 
 def _write_npy(file: BinaryIO, blocks: Iterable[Array]) -> None:
@@ -98,29 +105,39 @@ def _write_npy(file: BinaryIO, blocks: Iterable[Array]) -> None:
         file.write(points.tobytes())
 
 
-def _write_h5ad(path: str, blocks: list[Mapped], source: str, key: str) -> None:
+def _write_h5ad(path: str, blocks: Iterable[Mapped], source: str, key: str, extend: Any) -> None:
     """Add the map to a copy of an h5ad input. Any other input becomes `X` and `obs`."""
-    import anndata
+    from unbend.anndata.files import H5ad, write_cells
 
-    rows = joined([block.rows for block in blocks])
-    extras = {name: np.concatenate([b.extras[name] for b in blocks]) for name in blocks[0].extras}
-    whole = Mapped(rows, np.concatenate([block.points for block in blocks]), extras)
+    is_copy = source.lower().endswith(".h5ad")
+    parts = [replace(b, rows=replace(b.rows, matrix=None)) if is_copy else b for b in blocks]
+    rows = joined([part.rows for part in parts])
+    extras = {name: np.concatenate([b.extras[name] for b in parts]) for name in parts[0].extras}
+    names = rows.names or []
+    rows = replace(
+        rows, columns=rows.columns | dict(column_named(names[at], rows) for at in rows.levels)
+    )
+    whole = Mapped(rows, np.concatenate([part.points for part in parts]), extras)
     beside = {name: _series(column) for name, column in whole.beside().items()}
-    if suffix_of(source) == ".h5ad":
-        adata = open_h5ad(Path(source), backed=False)
-        del beside[next(iter(beside))]  # the cells' names
-    else:
-        adata = anndata.AnnData(
-            sp.csr_matrix(rows.matrix) if sp.issparse(rows.matrix) else np.array(rows.matrix)
-        )
-        adata.var_names = rows.names or adata.var_names
-        if "barcode" in beside and beside["barcode"].is_unique:
-            adata.obs_names = list(map(str, beside.pop("barcode")))
-    for name in [name for name in beside if name not in adata.obs or name in extras]:
-        adata.obs[name.replace("/", "_")] = beside[name].values  # HDF5 takes a slash for a folder
-    adata.obsm[key] = whole.points
     with drafting(path) as draft:
-        adata.write_h5ad(draft)
+        if is_copy:
+            open_h5ad(Path(source)).copy_to(draft)
+            del beside[next(iter(beside))]  # the cells' names
+        else:
+            at = [i for i in range(rows.matrix.shape[1]) if i not in rows.levels]
+            is_named = "barcode" in beside and beside["barcode"].is_unique
+            X, genes = (
+                rows.matrix[:, at] if rows.levels else rows.matrix,
+                [names[i] for i in at if names],
+            )
+            write_cells(draft, X, beside.pop("barcode") if is_named else None, genes)
+        with (adata := H5ad(draft, "r+")).file:
+            for name in [name for name in beside if name not in adata.obs or name in extras]:
+                key_in_file = name.replace("/", "_")  # a slash is a folder in HDF5
+                adata.obs[key_in_file] = beside[name].values
+            adata.add({"obs": adata.obs, f"obsm/{key}": whole.points})
+            if extend is not None:
+                extend(adata)
 
 
 def _series(column: Any) -> Any:
@@ -130,11 +147,11 @@ def _series(column: Any) -> Any:
     return series.astype(str).astype(object).mask(series.isna()).astype("category")
 
 
-def write(path: str, blocks: Iterable[Mapped], source: str, key: str) -> None:
-    """`source` is the input, and `key` names the map in an h5ad file."""
+def write(path: str, blocks: Iterable[Mapped], source: str, key: str, extend: Any = None) -> None:
+    """`source` is the input. In an h5ad file, `key` names the map, and `extend` may add more."""
     suffix, tables = suffix_of(path), (block.table() for block in blocks)
     if suffix == ".h5ad":
-        return _write_h5ad(path, list(blocks), source, key)
+        return _write_h5ad(path, blocks, source, key, extend)
     with ExitStack() as stack:
         file: Any = sys.stdout.buffer if path == PIPE else stack.enter_context(replacing(path))
         if path.lower().endswith(".gz"):

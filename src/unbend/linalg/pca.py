@@ -1,7 +1,10 @@
 """Principal axes from a sample, and the projection of rows onto them."""
 
+from typing import Any
+
 import numpy as np
 import scipy.linalg
+import scipy.sparse.linalg
 
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes import WIDTH, depth_of, full
@@ -10,6 +13,8 @@ from unbend.runtime.ops import multiply_add
 from unbend.runtime.threads import Workers, block_rows
 
 _SPARE_AXES = 8  # beyond those wanted: they speed up the convergence of the last ones
+_FEW_COLUMNS = 8  # for each axis wanted; up to here, all eigenvectors are quicker than some
+_GRAM_PARTS, _LANCZOS_TOLERANCE = 2, 1e-4
 _ROWS_AT_ONCE, _ONE = depth_of(8), depth_of(1)
 
 
@@ -31,6 +36,18 @@ def principal_axes(
     variances, rotation = np.linalg.eigh(scores.T @ scores)
     axes = fix_signs(axes @ rotation[:, ::-1][:, :count])
     return axes, variances[::-1][:count] / (np.vdot(centred, centred) or 1)
+
+
+def exact_axes(centred: Array, count: int, workers: Workers) -> Array:
+    """Return the `count` leading axes of centred rows as columns, from their Gram matrix."""
+    parts = np.array_split(centred, _GRAM_PARTS)
+    gram: Any = sum(workers.together(*(lambda part=part: part.T @ part for part in parts)))
+    if (n := len(gram)) <= _FEW_COLUMNS * count or len(centred) <= _FEW_COLUMNS * count:
+        vectors = scipy.linalg.eigh(gram, subset_by_index=(n - count, n - 1))[1]
+    else:
+        first = np.random.default_rng(0).standard_normal(n, gram.dtype)
+        vectors = scipy.sparse.linalg.eigsh(gram, count, v0=first, tol=_LANCZOS_TOLERANCE)[1]
+    return fix_signs(vectors[:, ::-1])
 
 
 def leading_signs(vectors: Array) -> Array:

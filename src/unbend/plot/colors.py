@@ -1,7 +1,6 @@
 """Which colour each row gets, and what the legend says. Figures and pages both draw from this."""
 
 import colorsys
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from unbend.plot.columns import Column, as_text
 from unbend.runtime.jit import Array
+from unbend.runtime.text import natural_key
 
 PLAIN, MISSING = "#3b76c0", "#cfd2d6"
 # No grey among them: it means a missing value.
@@ -52,18 +52,12 @@ def _category_palette(count: int) -> list[str]:
     return [*_FIRST_COLORS, *further][: max(count, 1)]
 
 
-def _natural_key(text: str) -> list[str | tuple[int, str]]:
-    """Sort "cluster 2" before "cluster 10"."""
-    parts = re.split(r"(\d+)", text.casefold())
-    return [(len(part), part) if i % 2 else part for i, part in enumerate(parts)]
-
-
 def categories(column: Column) -> Coloring:
     if column.values.dtype.kind == "O":
         first: dict[str, int] = {}
         codes = np.array([first.setdefault(text, len(first)) for text in column.values], int)
         labels = list(first)
-        ordered = sorted(labels, key=_natural_key) if len(labels) <= _SORTED_LABELS else labels
+        ordered = sorted(labels, key=natural_key) if len(labels) <= _SORTED_LABELS else labels
     else:
         distinct, codes = np.unique(column.values, return_inverse=True)
         ordered = labels = as_text(distinct)

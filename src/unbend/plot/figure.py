@@ -15,7 +15,7 @@ from unbend.plot.colors import MISSING, PLAIN, choose_colors
 from unbend.plot.columns import read_column
 from unbend.plot.legends import VERBATIM, add_legend
 from unbend.plot.points import read_points
-from unbend.runtime.archive import replacing
+from unbend.runtime.drafts import replacing
 
 Legend = Literal["auto", "side", "on map", "none"]
 _FIGURE: dict[str, Any] = {"figsize": (8, 6), "layout": "constrained"}

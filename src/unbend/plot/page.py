@@ -13,8 +13,9 @@ import numpy as np
 from unbend.plot.colors import MISSING, PLAIN, SHADES_PER_BAND, categories, choose_colors
 from unbend.plot.columns import Column, read_column
 from unbend.plot.points import read_points
-from unbend.runtime.archive import replacing
+from unbend.runtime.drafts import replacing
 from unbend.runtime.jit import Array
+from unbend.runtime.text import FORMULA, PLAIN_NUMBER
 
 _OWN_NAMES = ("row", "map_1", "map_2")  # the first columns of an exported selection
 _SCRIPTS = ("data.js", "csv.js", "legend.js", "lasso.js", "map.js")  # each uses those before it
@@ -31,13 +32,13 @@ def _pack(values: Array) -> dict[str, str]:
     return {"dtype": dtype.name, "base64": base64.b64encode(little_endian.tobytes()).decode()}
 
 
-def _describe(column: Column, categorical: bool | None) -> dict[str, Any]:
+def _describe(column: Column, categorical: bool | None, spelling: Column | None) -> dict[str, Any]:
     coloring = choose_colors(column, categorical)
     entry = coloring._asdict() | {"codes": _pack(coloring.codes), "is_number": column.is_number}
     # A category's label is its value, but a shade only approximates one.
-    if coloring.is_scale and column.is_date:
-        dates = categories(column)
-        entry |= {"values": _pack(dates.codes), "texts": dates.labels}
+    if spelling is not None or (coloring.is_scale and column.is_date):
+        texts = categories(column if spelling is None else spelling)
+        entry |= {"values": _pack(texts.codes), "texts": texts.labels}
     elif coloring.is_scale:
         entry |= {"values": _pack(column.spread(column.values))}
     return entry
@@ -95,6 +96,7 @@ def html(
     color: str | None = None,
     title: str | None = None,
     categorical: Collection[str] = (),
+    texts: Any = None,
 ) -> None:
     """Write a map as an interactive page: one file, which needs no network.
 
@@ -115,19 +117,24 @@ def html(
         The page's heading.
     categorical : collection of str
         Columns of numbers or dates that hold categories, beyond those that `scatter` recognises.
+    texts : mapping of str to array-like of shape (n_rows,), optional
+        How to show and export the cells of some `columns`, such as "1.10" for the number 1.1.
     """
     points = read_points(embedding)
-    given = _by_name(columns)
+    given, spellings = _by_name(columns), _by_name(texts)
     names = list(given)
     forced = [categorical] if isinstance(categorical, str) else list(map(str, categorical))
-    for name in forced if color is None else [str(color), *forced]:
+    for name in [*forced, *spellings, *([] if color is None else [str(color)])]:
         if name not in given:
             raise ValueError(f"There is no column named {name!r}. The columns are {names}.")
     with replacing(path) as file:
         described = []
         for name, values in given.items():
             column = read_column(values, len(points.xy), f"The column {name!r}")
-            described.append({"name": name} | _describe(column, name in forced or None))
+            spelling = None
+            if name in spellings:
+                spelling = read_column(spellings[name], len(points.xy), f"The texts of {name!r}")
+            described.append({"name": name} | _describe(column, name in forced or None, spelling))
         data = {
             "title": "Map" if title is None else str(title),
             "xy": [_pack(axis) for axis in points.xy.T],
@@ -137,6 +144,8 @@ def html(
             "columns": described,
             "header": _header(names, points.n_axes),
             "first_color": 0 if color is None else names.index(str(color)),
+            "formula": FORMULA,
+            "plain_number": PLAIN_NUMBER,
             "plain_color": PLAIN,
             "missing_color": MISSING,
             "shades_per_band": SHADES_PER_BAND,

@@ -4,21 +4,17 @@ import hashlib
 import json
 import math
 import os
-import secrets
 import sys
-import tempfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from unbend.runtime.drafts import replacing
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes_memory import aligned
 
-FORMAT, VERSION = "unbend-model", 3
+FORMAT, VERSION = "unbend-model", 4
 _READ_BYTES = 1 << 20  # at a time, so that no array is held twice
 _FINITE = sys.float_info.max
 _MANIFEST, _DIGEST = "model.json", "sha256.txt"
@@ -28,44 +24,6 @@ _UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, Va
 
 class ModelFileError(ValueError):
     """A file is not a model, is damaged, or comes from a newer release."""
-
-
-def check_writable(path: str | os.PathLike[str]) -> Path:
-    """Return the real path of a file that may be written or replaced."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
-    if target.exists() and not target.is_file():
-        raise OSError(f"Cannot write {path}: it exists and is not a regular file.")
-    try:
-        tempfile.TemporaryFile(dir=target.parent).close()
-    except OSError as error:
-        raise type(error)(f"Cannot write {path}: {error.strerror}.") from error
-    return target
-
-
-@contextmanager
-def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Provide an empty file that takes the place of `path` only once it is complete."""
-    target = check_writable(path)
-    draft = target.with_name(f".unbend-{secrets.token_hex(8)}.part")
-    try:
-        mode = target.stat().st_mode if target.exists() else None
-        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        if mode is not None:
-            draft.chmod(mode)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    with drafting(path) as draft, draft.open("wb") as file:
-        yield file
 
 
 def _digest(manifest: bytes, arrays: dict[str, Array]) -> str:
@@ -168,6 +126,11 @@ class Archive:
         if kind in (int, float) and not (low <= value <= high and abs(value) < math.inf):
             raise self.damaged(f"{name} is {value}, outside {low} to {high}")
         return value
+
+    def texts(self, name: str) -> list[str]:
+        if not all(isinstance(text, str) for text in self.value(name, list)):
+            raise self.damaged(f"{name} is not a list of texts")
+        return self._entries[name]
 
     def choice(self, name: str, options: Any) -> str:
         if (value := self.value(name, str)) not in options:

@@ -1,11 +1,12 @@
 // Selected rows as a CSV file.
 
-const FORMULA = /^[=+\-@\t\r]/; // what a spreadsheet would run
+const [FORMULA, PLAIN_NUMBER] = [data.formula, data.plain_number].map((text) => RegExp(text, "u"));
 const BYTE_ORDER_MARK = "\ufeff"; // without it, Excel misreads UTF-8
 
 // Always quoted, since some spreadsheets also split at semicolons.
 function textCell(text) {
-  return text && `"${FORMULA.test(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
+  const guard = FORMULA.test(text) && !PLAIN_NUMBER.test(text) ? "'" : "";
+  return text && `"${guard}${text.replaceAll('"', '""')}"`;
 }
 
 function cell(column, row) {

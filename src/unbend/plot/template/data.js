@@ -55,9 +55,9 @@ class Column {
   }
 
   text(row) {
+    if (this.texts) return this.texts[this.values[row] - 1] ?? "";
     if (!this.codes[row]) return "";
-    if (!this.is_scale) return this.labels[this.codes[row] - 1];
-    return this.texts ? this.texts[this.values[row] - 1] : numberText(this.values, row);
+    return this.is_scale ? numberText(this.values, row) : this.labels[this.codes[row] - 1];
   }
 }
 

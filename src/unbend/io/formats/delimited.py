@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from unbend.io.body import data_rows
-from unbend.io.heading import HEAD_ROWS, Heading, Record, find_heading, usual_width
+from unbend.io.formats.body import data_rows
+from unbend.io.formats.heading import HEAD_ROWS, Heading, Record, find_heading, usual_width
 from unbend.io.numbers import is_word, looks_numeric
 from unbend.io.rows import Options, Rows
+from unbend.preprocessing.source import Source
 
 _SEPARATORS = "\t;|, "  # the first of those that explain a file equally well is taken
 _BLOCK_CHARACTERS = 1 << 24
@@ -121,7 +122,7 @@ def _irregular(reader: Any, count: int, first_line: int, heading: Heading) -> tu
 
 
 def _blocks(text: str, file: TextIO, line: int, separator: str, heading: Heading) -> Iterator[Rows]:
-    names = heading.names
+    names, source = heading.names, Source(has_header=heading.has_header, separator=separator)
     while text := text + file.read(_BLOCK_CHARACTERS) + file.readline():
         count = text.count("\n") + (not text.endswith("\n"))
         numbers: Any = np.arange(line, line + count)
@@ -129,10 +130,7 @@ def _blocks(text: str, file: TextIO, line: int, separator: str, heading: Heading
             reader = _reader(chain(io.StringIO(text), file), separator)
             columns, numbers = _irregular(reader, count, line, heading)
             count = reader.line_num
-        decimal = None if separator == ";" else "."
-        yield Rows(
-            dict(zip(names, columns, strict=True)), numbers, place="line", usual_decimal=decimal
-        )
+        yield Rows(dict(zip(names, columns, strict=True)), numbers, source=source, place="line")
         text, line = "", line + count
 
 
@@ -151,4 +149,4 @@ def read_delimited(file: TextIO, options: Options) -> Iterator[Rows]:
     heading = find_heading(_trimmed(records), options)
     used = ends[heading.body - 1] if heading.body else 0
     blocks = _blocks("".join(lines[used:]), file, used + 1, separator, heading)
-    return data_rows(blocks, heading, options)
+    return data_rows(blocks, heading)

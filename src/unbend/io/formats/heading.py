@@ -10,6 +10,7 @@ import numpy as np
 
 from unbend.io.numbers import is_word, looks_numeric
 from unbend.io.rows import Options, unique_names
+from unbend.runtime.warn import warn
 
 HEAD_ROWS = 200  # that show a table's shape; titles and notes above it must be under half of them
 YEARS = 1900, 2100
@@ -73,7 +74,9 @@ def _stands_apart(first: Record, below: list[Record], numeric: list[int]) -> boo
     return 2 * far >= len(numeric)
 
 
-def _numbers_its_columns(at: int, records: list[Record], numeric: list[int]) -> bool:
+def _numbers_its_columns(
+    at: int, records: list[Record], numeric: list[int], is_unlikely: bool
+) -> bool:
     """Whether a first record of numbers is a header, such as `0,1,2` or a run of years."""
     first = records[at]
     below = [record for record in records[at + 1 :] if len(record) == len(first) and any(record)]
@@ -81,6 +84,9 @@ def _numbers_its_columns(at: int, records: list[Record], numeric: list[int]) -> 
     if below and with_units[0] and not any(with_units[1:]) and _has_units(first, numeric):
         return True
     if not below or not (values := _series(first, numeric)):
+        return False
+    counts_up = values == [values[0] + i for i in range(len(values))] and values[0] <= 1
+    if is_unlikely and not counts_up:
         return False
     others = [_series(record, numeric) for record in below]
     if _are_years(values) and not any(map(_are_years, others)):
@@ -91,12 +97,14 @@ def _numbers_its_columns(at: int, records: list[Record], numeric: list[int]) -> 
         return True
     if not first[0] and all(record[0] for record in below):  # the corner above row names
         return True
-    if values == [values[0] + i for i in range(len(values))] and values[0] <= 1:
+    if counts_up:
         if not all(first[i].isdigit() for i in numeric):
             return any(is_word(first[i]) for i in numeric)
         if any(re.search(r"\d[.,]\d", record[i]) for record in below for i in numeric):
             return True
     elif not _stands_apart(first, below, numeric):
+        return False
+    if is_unlikely:
         return False
     raise ValueError(
         f"Line {at + 1} could be data or numbered column names. Give --header or --no-header."
@@ -122,13 +130,11 @@ def _find_header(records: list[Record], width: int, options: Options) -> tuple[i
     wide = [i for i, r in enumerate(records) if 2 * sum(map(bool, r)) > min(used, 2 * used - 2)]
     if not wide:
         return None, 0
-    if options.expected and options.header is None:
-        for at in wide[:_LONGEST_PREAMBLE]:
-            if options.expected <= set(records[at]) and not any(
-                map(looks_numeric, set(records[at]) - options.expected)
-            ):
-                options = replace(options, header=True)
-                break
+    expected = set(options.model.names or ()) if options.model else set()
+    is_unlikely = options.model is not None and not options.model.source.has_header
+    for at in wide[:_LONGEST_PREAMBLE] if expected and options.header is None else ():
+        if expected <= set(records[at]) and not any(map(looks_numeric, {*records[at]} - expected)):
+            options = replace(options, header=True)
     if options.header is False:
         return None, next(i for i in wide if not records[i][0].startswith("# "))
     wordy: list[int] = []
@@ -143,10 +149,10 @@ def _find_header(records: list[Record], width: int, options: Options) -> tuple[i
         elif len(record) >= width - 1 and (any(map(is_word, cells)) or len(record) < width):
             wordy.append(at)
         elif not numeric:
-            return at, at + 1
+            return (None, at) if is_unlikely and not options.header else (at, at + 1)
     if not wordy:
         numbered = options.header or (
-            len(record) == width and _numbers_its_columns(at, records, numeric)
+            len(record) == width and _numbers_its_columns(at, records, numeric, is_unlikely)
         )
         return (at, at + 1) if numbered else (None, _first_of_run(records, at, width))
     last_gap = max((i for i in range(wordy[-1]) if not any(records[i])), default=-1)
@@ -197,7 +203,7 @@ def find_heading(records: list[Record], options: Options) -> Heading:
     names = [""] * width if header is None else _names(records[header], width, records[body:])
     if skipped := [i + 1 for i in range(body) if i != header and any(records[i])]:
         span = f"{skipped[0]} to {skipped[-1]}" if len(skipped) > 1 else skipped[0]
-        options.say(f"Passed over the notes or units in line {span}.")
+        warn(f"Left out line {span}, taken for titles, notes or units.")
     if header is None:
         options.say("Found no header, so the columns are numbered.")
     numeric = numeric_columns(records[body:], width)

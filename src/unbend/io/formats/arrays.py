@@ -8,8 +8,10 @@ import pyarrow as pa
 import scipy.io
 import scipy.sparse as sp
 
-from unbend.io.rows import Options, Rows, chosen_part, of_matrix
+from unbend.io.rows import Options, Rows, chosen_part, of_matrix, unique_names
+from unbend.preprocessing.source import Source
 from unbend.runtime.jit import Array
+from unbend.runtime.warn import warn
 
 
 def _as_matrix(array: Array) -> Array:
@@ -36,11 +38,13 @@ def read_npz(path: Path, options: Options) -> Rows:
             try:
                 loaded[name] = np.asarray(arrays[name])
             except ValueError:
-                options.say(f"Passed over {name!r}, which holds Python objects.")
+                warn(f"Left out {name!r}, which holds Python objects. Save text with astype(str).")
     likely = ["X"] if "X" in loaded else [name for name in loaded if loaded[name].ndim > 1]
-    matrix = _as_matrix(loaded.pop(chosen_part("array", list(loaded), likely, options.part)))
-    beside = {name: array for name, array in loaded.items() if array.shape == (len(matrix),)}
-    return of_matrix(matrix, {name: pa.array(array) for name, array in beside.items()})
+    matrix = _as_matrix(loaded.pop(part := chosen_part("array", list(loaded), likely, options)))
+    is_named = "columns" in loaded and loaded["columns"].shape == matrix.shape[1:]
+    names = unique_names(loaded.pop("columns").astype(str).tolist()) if is_named else None
+    beside = {n: pa.array(array) for n, array in loaded.items() if array.shape == (len(matrix),)}
+    return of_matrix(matrix, beside, names=names, source=Source(part=part))
 
 
 def matrix_market(path: Path) -> Any:

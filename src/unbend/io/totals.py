@@ -1,0 +1,104 @@
+"""Leaves out the rows whose numbers prove that they sum up other rows."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from unbend.io.numbers import Numbers, as_numpy, is_text
+from unbend.io.rows import Rows
+from unbend.runtime.jit import Array
+from unbend.runtime.text import listed
+from unbend.runtime.warn import warn
+
+_TOTAL = r"(?i)\b((grand|sub) ?)?totals?\b|summe|gesamt|^ *sum:? *$"
+_STATISTIC = r"(?i)^ *(mean|average|avg|median|sd|sem|std\.? ?(dev)?|stdev|min|max|count):? *$"
+_COLUMNS, _FOOTER = 32, 12  # that are enough for a proof; labelled rows at the end that are tried
+_NO_ACCIDENT = 5  # rows; with fewer, or with no label, every number must agree
+_ROUNDED, _PLACES = 1e-3, 10.0 ** np.arange(7)  # how closely a printed total matches
+
+
+def _labelled(rows: Rows, pattern: str) -> Array:
+    labels = [column for column in rows.columns.values() if is_text(column)][:2]
+    found = (as_numpy(pc.match_substring_regex(c, pattern).fill_null(False)) for c in labels)
+    return np.flatnonzero(sum(found, np.zeros(len(rows), int)))
+
+
+def _agreement(values: Array, expected: Array) -> Array:
+    """Return the share of each row's numbers that are the expected ones, rounded as printed."""
+    printed = np.isclose(scaled := values[..., None] * _PLACES, scaled.round(), 0, 1e-6)
+    rounding = np.where(printed, 0.501 / _PLACES, 0).max(axis=-1)
+    agree = np.abs(values - expected) <= rounding + _ROUNDED * np.abs(expected)
+    return agree.sum(axis=-1) / np.isfinite(values).sum(axis=-1) * (agree & (values != 0)).any(-1)
+
+
+def _moments(values: Array) -> Array:
+    return np.array([np.isfinite(values).sum(0), *(np.nansum(values**p, 0) for p in (1, 2))])
+
+
+class Totals:
+    """Takes the blocks of one file in turn, and keeps the sums of the rows above."""
+
+    def __init__(self) -> None:
+        self._above, self._section = np.zeros((3, 1)), np.zeros(1)
+
+    def _subtotals(self, values: Array, labelled: Array) -> Array:
+        """Return the labelled rows that sum those since the last label, if most of them do."""
+        terms = np.column_stack([np.nan_to_num(values), np.ones(len(values))])
+        terms[labelled] = 0
+        running = np.vstack([0 * terms[:1], (self._section + terms.cumsum(0))[[*labelled, -1]]])
+        *_, self._section = sections = np.diff(running, axis=0)
+        sums, sizes = sections[:-1, :-1], sections[:-1, -1]
+        shares = _agreement(values[labelled], sums)
+        proven = (shares > 0.5) & ((shares == 1) | (sizes >= _NO_ACCIDENT))
+        is_usual = 2 * proven.sum() > np.count_nonzero(sizes) and (sizes[proven] > 1).any()
+        return labelled[proven & is_usual]
+
+    def _summarises(self, row: Array, others: Array, label: str | None) -> bool:
+        counts, sums, squares = self._above + _moments(others)
+        if not len(others) or counts.max() < (2 if label else _NO_ACCIDENT):
+            return False
+        if label is None:
+            large = np.abs(sums) > 2 * np.fmax.reduce(np.abs(others))
+            return bool(_agreement(row, sums) == 1 and (large & np.isfinite(row)).any())
+        if label == _TOTAL:
+            return bool(_agreement(row, sums) > 0.5)
+        deviations = [np.sqrt((squares - sums**2 / counts) / (counts - k)) for k in (0, 1)]
+        medians = np.ma.median(np.ma.masked_invalid(others), axis=0).filled(np.nan)
+        usual = counts, sums / counts, medians, *deviations, deviations[1] / np.sqrt(counts)
+        return any(_agreement(row, statistic) == 1 for statistic in usual)
+
+    def _kept(self, rows: Rows, values: Array) -> Array:
+        kept, totals = np.ones(len(rows), bool), _labelled(rows, _TOTAL)
+        kept[self._subtotals(values, totals)] = False
+        labels = {int(row): _STATISTIC for row in _labelled(rows, _STATISTIC)[-_FOOTER:]}
+        labels |= {int(row): _TOTAL for row in (*totals[:1], *totals[-_FOOTER:])}
+        extremes = []  # a real row can hold every largest value, so they need other summaries
+        for row in filter(kept.item, sorted({*labels, len(rows) - 1})):
+            others = values[:row][kept[:row]]
+            if self._summarises(values[row], others, labels.get(row)):
+                kept[row] = False
+            elif labels.get(row) == _STATISTIC and len(others):
+                ends = np.fmin.reduce(others), np.fmax.reduce(others)
+                kept[row] = not any(_agreement(values[row], end) == 1 for end in ends)
+                extremes += [row] * (not kept[row])
+        kept[extremes] = len(extremes) == 1 == np.count_nonzero(~kept)
+        if not self._above.any():  # a total may also head the table
+            kept[0] = not self._summarises(values[0], values[1:][kept[1:]], labels.get(0))
+        self._above = self._above + _moments(values[kept])
+        if doubtful := [row for row in labels if kept[row] and row == len(rows) - 1]:
+            warn(f"Kept {rows.place} {rows.numbers[doubtful[0]]}: its numbers sum up no others.")
+        return kept
+
+    def without(self, rows: Rows, numbers: dict[str, Numbers]) -> tuple[Rows, dict[str, Numbers]]:
+        columns = [one.values for one in numbers.values() if 2 * len(one.words) <= len(rows)]
+        if not columns or len(self._section) not in (1, len(columns[:_COLUMNS]) + 1):
+            return rows, numbers
+        with np.errstate(all="ignore"):
+            kept = self._kept(rows, np.array(columns[:_COLUMNS], float).T)
+        if kept.all():
+            return rows, numbers
+        dropped, at = listed(np.asarray(rows.numbers)[~kept]), np.flatnonzero(kept)
+        warn(f"Left out {rows.place} {dropped}, whose numbers sum up other rows.")
+        return rows.take(at), {
+            name: Numbers(one.values[at], np.flatnonzero(np.isin(at, one.words)))
+            for name, one in numbers.items()
+        }

@@ -1,0 +1,23 @@
+"""What a model remembers of the file that the command made it from."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from unbend.preprocessing.loadings import Loadings
+from unbend.runtime.jit import Array
+
+
+class Labels(NamedTuple):
+    codes: Array  # each training row's place among the levels, or -1
+    levels: list[str]
+
+
+@dataclass(frozen=True)
+class Source:
+    columns: list[str] = field(default_factory=list)  # of a table, mapped or not
+    has_header: bool = True
+    separator: str | None = None
+    decimals: str = ""  # each feature's decimal mark, or a space where the file showed none
+    part: str | None = None  # the sheet, array, layer or column of vectors
+    loadings: Loadings | None = None  # if that part held principal components of genes
+    labels: dict[str, Labels] = field(default_factory=dict)  # for new rows to take over
