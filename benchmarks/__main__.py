@@ -22,6 +22,7 @@ _SUITES = [
     "exact",
     "callers",
     "command",
+    "files",
     "quality",
     "scale",
     "cluster",

@@ -68,6 +68,15 @@ def test_an_unseen_category_is_reported_and_equally_far_from_all(table):
     assert np.ptp(cdist(new, known)) == 0
 
 
+def test_spellings_of_a_word_are_one_category_but_genotypes_are_not():
+    frame = pd.DataFrame({"sex": ["Male", "MALE", "Male", "male.", "Zo\u00eb", "Zoe\u0308"]})
+    frame["genotype"] = ["AA", "Aa", "aa", "A/a", "a/a", "AA"]
+    with pytest.warns(UserWarning, match="Male = MALE = male"):
+        encoder = TableEncoder().fit(frame)
+    assert list(map(len, encoder.categories_.values())) == [2, 5]
+    assert same_bits(encoder.transform(frame[:1].assign(sex="male")), encoder.transform(frame[:1]))
+
+
 def test_a_gap_takes_the_nearest_rows_value_alone_as_in_a_batch(table):
     table = table.drop(columns=["ward", "town"]).assign(height=np.arange(300.0) ** 2 % 37)
     encoder = TableEncoder().fit(table[:200])

@@ -30,8 +30,19 @@ def _agreement(values: Array, expected: Array) -> Array:
     return agree.sum(axis=-1) / np.isfinite(values).sum(axis=-1) * (agree & (values != 0)).any(-1)
 
 
+def _zeroed(values: Array) -> tuple[Array, Array]:
+    """Return the values with 0 for gaps, and each column's count of the others."""
+    present = np.isfinite(values)
+    return values if present.all() else np.where(present, values, 0), present.sum(axis=0)
+
+
 def _moments(values: Array) -> Array:
-    return np.array([np.isfinite(values).sum(0), *(np.nansum(values**p, 0) for p in (1, 2))])
+    values, counts = _zeroed(values)
+    return np.array([counts, values.sum(axis=0), np.einsum("ij,ij->j", values, values)])
+
+
+def _among(values: Array, kept: Array) -> Array:
+    return values if kept.all() else values.T[:, kept].T
 
 
 class Totals:
@@ -42,11 +53,11 @@ class Totals:
 
     def _subtotals(self, values: Array, labelled: Array) -> Array:
         """Return the labelled rows that sum those since the last label, if most of them do."""
-        terms = np.column_stack([np.nan_to_num(values), np.ones(len(values))])
-        terms[labelled] = 0
-        running = np.vstack([0 * terms[:1], (self._section + terms.cumsum(0))[[*labelled, -1]]])
-        *_, self._section = sections = np.diff(running, axis=0)
-        sums, sizes = sections[:-1, :-1], sections[:-1, -1]
+        parts = np.split(_zeroed(values)[0], labelled)
+        bodies = parts[0], *(part[1:] for part in parts[1:])
+        sections = np.array([np.append(body.sum(axis=0), len(body)) for body in bodies])
+        sections[0] += self._section
+        self._section, sums, sizes = sections[-1], sections[:-1, :-1], sections[:-1, -1]
         shares = _agreement(values[labelled], sums)
         proven = (shares > 0.5) & ((shares == 1) | (sizes >= _NO_ACCIDENT))
         is_usual = 2 * proven.sum() > np.count_nonzero(sizes) and (sizes[proven] > 1).any()
@@ -73,7 +84,7 @@ class Totals:
         labels |= {int(row): _TOTAL for row in (*totals[:1], *totals[-_FOOTER:])}
         extremes = []  # a real row can hold every largest value, so they need other summaries
         for row in filter(kept.item, sorted({*labels, len(rows) - 1})):
-            others = values[:row][kept[:row]]
+            others = _among(values[:row], kept[:row])
             if self._summarises(values[row], others, labels.get(row)):
                 kept[row] = False
             elif labels.get(row) == _STATISTIC and len(others):
@@ -82,8 +93,8 @@ class Totals:
                 extremes += [row] * (not kept[row])
         kept[extremes] = len(extremes) == 1 == np.count_nonzero(~kept)
         if not self._above.any():  # a total may also head the table
-            kept[0] = not self._summarises(values[0], values[1:][kept[1:]], labels.get(0))
-        self._above = self._above + _moments(values[kept])
+            kept[0] = not self._summarises(values[0], _among(values[1:], kept[1:]), labels.get(0))
+        self._above = self._above + _moments(_among(values, kept))
         if doubtful := [row for row in labels if kept[row] and row == len(rows) - 1]:
             warn(f"Kept {rows.place} {rows.numbers[doubtful[0]]}: its numbers sum up no others.")
         return kept

@@ -1,6 +1,6 @@
 """Principal axes from a sample, and the projection of rows onto them."""
 
-from typing import Any
+import functools
 
 import numpy as np
 import scipy.linalg
@@ -14,7 +14,7 @@ from unbend.runtime.threads import Workers, block_rows
 
 _SPARE_AXES = 8  # beyond those wanted: they speed up the convergence of the last ones
 _FEW_COLUMNS = 8  # for each axis wanted; up to here, all eigenvectors are quicker than some
-_GRAM_PARTS, _LANCZOS_TOLERANCE = 2, 1e-4
+_LANCZOS_TOLERANCE = 1e-4
 _ROWS_AT_ONCE, _ONE = depth_of(8), depth_of(1)
 
 
@@ -40,13 +40,17 @@ def principal_axes(
 
 def exact_axes(centred: Array, count: int, workers: Workers) -> Array:
     """Return the `count` leading axes of centred rows as columns, from their Gram matrix."""
-    parts = np.array_split(centred, _GRAM_PARTS)
-    gram: Any = sum(workers.together(*(lambda part=part: part.T @ part for part in parts)))
+    halves = np.array_split(centred, 2)
+    gram, second = workers.together(*(lambda part=part: part.T @ part for part in halves))
+    gram += second
     if (n := len(gram)) <= _FEW_COLUMNS * count or len(centred) <= _FEW_COLUMNS * count:
         vectors = scipy.linalg.eigh(gram, subset_by_index=(n - count, n - 1))[1]
     else:
         first = np.random.default_rng(0).standard_normal(n, gram.dtype)
-        vectors = scipy.sparse.linalg.eigsh(gram, count, v0=first, tol=_LANCZOS_TOLERANCE)[1]
+        # The symmetric product reads half of the matrix, and reading is what takes the time.
+        times = functools.partial(scipy.linalg.get_blas_funcs("symv", [gram]), 1.0, gram.T)
+        operator = scipy.sparse.linalg.LinearOperator(gram.shape, times, dtype=gram.dtype)
+        vectors = scipy.sparse.linalg.eigsh(operator, count, v0=first, tol=_LANCZOS_TOLERANCE)[1]
     return fix_signs(vectors[:, ::-1])
 
 

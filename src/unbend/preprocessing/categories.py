@@ -1,6 +1,8 @@
 """Columns of categories: their levels, the code of each cell, and the vector of each code."""
 
 import re
+import unicodedata
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -32,8 +34,23 @@ def as_labels(column: Any) -> Any:
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
-def _levels(labels: list[str]) -> list[str]:
-    levels = [label for label in labels if label.lower() not in GAP_WORDS]
+def _folded(label: str) -> str:
+    """Spell "Male", "MALE" and "male." alike. Case matters in one letter, and in genotypes."""
+    label = unicodedata.normalize("NFKC", label)
+    if re.fullmatch(r"(?i).|((.)\2/?)+|(.)/\3", label):
+        return label
+    return " ".join(label.casefold().removesuffix(".").split())
+
+
+def _levels(labels: list[str], counts: Array, name: str) -> list[str]:
+    """Return the commonest spelling of each category."""
+    spellings = defaultdict(list)
+    for _, label in sorted(zip(-counts, labels, strict=True)):
+        if label.lower() not in GAP_WORDS:
+            spellings[_folded(label)].append(label)
+    if merged := [" = ".join(alike) for alike in spellings.values() if len(alike) > 1]:
+        warn(f"Column {name!r} has several spellings of one category: {listed(merged)}.")
+    levels = [alike[0] for alike in spellings.values()]
     among_countries = levels and all(re.fullmatch("[A-Z]{2}", level) for level in levels)
     return sorted(levels + ["NA"] * bool(among_countries and "NA" in labels))
 
@@ -42,9 +59,11 @@ def coded(column: Any, name: str, levels: list[str] | None = None) -> tuple[Arra
     """Return each cell's place among the levels, and those. By default they are the column's."""
     cells = as_labels(column).dictionary_encode()
     labels = cells.dictionary.to_pylist()
-    levels = _levels(labels) if levels is None else levels
-    places = {level: place for place, level in enumerate(levels)}
-    codes = [places.get(one, np.nan if one.lower() in GAP_WORDS else UNSEEN) for one in labels]
+    if levels is None:
+        levels = _levels(labels, np.bincount(cells.indices.drop_null().to_numpy()), name)
+    places = {_folded(level): place for place, level in enumerate(levels)}
+    absent = (np.nan if label.lower() in GAP_WORDS else UNSEEN for label in labels)
+    codes = list(map(places.get, map(_folded, labels), absent))
     if unseen := [label for label, code in zip(labels, codes, strict=True) if code == UNSEEN]:
         warn(
             f"Column {name!r} has categories that the model has not seen: {listed(unseen)}. "
