@@ -81,13 +81,14 @@ def test_pickle_joblib_and_deepcopy_work(tmp_path, estimator):
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.unbend")), ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_files_of_every_format_version_open(path):
     model, expected = unbend.load(path), np.load(path.with_suffix(".npz"))
     positions, n = model.transform(expected["X"]), len(model.embedding_)
     assert same_bits(model.embedding_, expected["positions"][:n])
     assert same_bits(positions[:n], model.embedding_)
     # Another processor rounds differently, so new rows need only be close.
-    assert np.median(np.abs(positions - expected["positions"])[n:]) < 1e-3 * positions.std()
+    np.testing.assert_allclose(positions, expected["positions"], 0, 1e-3 * positions.std())
     np.testing.assert_allclose(model.novelty(expected["X"]), expected["novelty"], rtol=1e-3)
 
 
