@@ -40,17 +40,23 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, tmp_path, monke
 
 
 def public_callables():
-    names = "datasets", "quality", "plot", "anndata", "dask", "preprocessing"
+    names = "datasets", "quality", "plot", "anndata", "dask", "preprocessing", "stages"
     for home in unbend, *(getattr(unbend, name) for name in names):
         for name in getattr(home, "__all__", None) or vars(home):
             value = getattr(home, name)
-            ours = getattr(value, "__module__", "").startswith(home.__name__)
+            ours = getattr(value, "__module__", "").startswith(
+                "unbend" if hasattr(home, "__all__") else home.__name__
+            )
             if callable(value) and ours and not name.startswith("_"):
                 yield value
                 for method, function in inspect.getmembers(value, inspect.isroutine):
-                    if method[0] != "_" and (
-                        function.__module__ if hasattr(function, "__module__") else ""
-                    ).startswith("unbend"):
+                    if (
+                        method[0] != "_"
+                        and method != "add_to"
+                        and (
+                            function.__module__ if hasattr(function, "__module__") else ""
+                        ).startswith("unbend")
+                    ):
                         yield function
 
 

@@ -1,6 +1,7 @@
 """Seeded searches over shapes, dtypes, scales and parameters. CI runs them with bounds checks."""
 
 import contextlib
+import re
 from pathlib import Path
 from unittest import mock
 
@@ -12,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unbend
-from unbend.layout import levels
-from unbend.neighbors import partition
+from unbend.index.cells import partition
 from unbend.runtime import archive
+from unbend.stages import levels
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.unbend"))
@@ -129,7 +130,13 @@ def test_a_fuzzed_model_is_refused_or_runs_within_bounds(fixture, tmp_path):
             path := tmp_path / "model", entries | {name: damaged(entries[name], rng)}
         )
         try:
-            assert len(unbend.load(path).transform(X)) == len(X)
-        except ValueError:  # a ModelFileError, or a well-formed model that these rows do not suit
+            model = unbend.load(path)
+        except unbend.ModelFileError:
             refused += 1
+            continue
+        try:
+            assert len(model.transform(X)) == len(X)
+        except ValueError as error:  # the model is well formed, but these rows do not suit it
+            if not re.match("X (has|spans|holds) |A row of X|The model takes raw", str(error)):
+                raise
     assert refused > len(entries)

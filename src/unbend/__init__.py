@@ -4,16 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unbend import datasets, plot, preprocessing, quality
+    from unbend import datasets, plot, preprocessing, quality, stages
     from unbend.estimators.eigenmaps import LaplacianEigenmaps
     from unbend.estimators.exact_umap import ExactUMAP
-    from unbend.estimators.functions import Neighbors, landmark_start, nearest_neighbors
     from unbend.estimators.isomap import Isomap
     from unbend.estimators.load import load
     from unbend.estimators.sculpting import ManifoldSculpting
     from unbend.estimators.transformer import NeighborsTransformer
     from unbend.estimators.umap import UMAP
     from unbend.linalg.eigen import ConvergenceError
+    from unbend.methods.standalone import Neighbors, landmark_start, nearest_neighbors
     from unbend.runtime.archive import ModelFileError
 
 __version__ = "0.1.0"
@@ -34,6 +34,7 @@ __all__ = [
     "plot",
     "preprocessing",
     "quality",
+    "stages",
 ]
 
 # Names load on first use, so that importing the package loads neither NumPy nor Numba.
@@ -47,9 +48,9 @@ _HOMES = {
     "NeighborsTransformer": "estimators.transformer",
     "load": "estimators.load",
     "ModelFileError": "runtime.archive",
-    "Neighbors": "estimators.functions",
-    "landmark_start": "estimators.functions",
-    "nearest_neighbors": "estimators.functions",
+    "Neighbors": "methods.standalone",
+    "landmark_start": "methods.standalone",
+    "nearest_neighbors": "methods.standalone",
 }
 
 

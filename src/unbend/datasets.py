@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from unbend.runtime.jit import Array
-from unbend.runtime.keys import generator
+from unbend.runtime.seeds import generator
 
 
 def _spiral_length(angle: Array) -> Array:

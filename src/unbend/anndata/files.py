@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 from anndata.io import read_elem, sparse_dataset, write_elem
 
-from unbend.anndata.genes import described, loadings_of, stored_axes
+from unbend.anndata.genes import described, loadings_of, pca_settings, stored_axes
 from unbend.anndata.keys import loadings_key
 from unbend.preprocessing.loadings import Genes, Loadings
 
@@ -25,7 +25,7 @@ def _read(element: Any) -> Any:
         return read_elem(element)
 
 
-class SparseRows:
+class StoredRows:
     """A matrix of compressed rows on disk."""
 
     def __init__(self, group: Any) -> None:
@@ -43,7 +43,7 @@ def _matrix(element: Any) -> Any:
     if isinstance(element, h5py.Dataset):
         return element
     if element.attrs.get("encoding-type") == "csr_matrix":
-        return SparseRows(element)
+        return StoredRows(element)
     values = _read(element)
     return sp.csr_array(values) if sp.issparse(values) else np.asarray(values)
 
@@ -119,6 +119,10 @@ class H5ad:
 
     def loadings(self, key: str) -> Loadings:
         return loadings_of(self, key)
+
+    def layer_of(self, key: str) -> str:
+        """Return the matrix that `obsm[key]` was made from."""
+        return pca_settings(self, key).get("layer") or "X"
 
     def has_axes(self, key: str, loadings: Loadings) -> bool:
         """Whether `obsm[key]` comes from the very PCA of these loadings."""

@@ -1,14 +1,16 @@
 """The genes and the loadings of an AnnData object or file, and a query in a reference's terms."""
 
+from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from anndata import AnnData
 
 from unbend.anndata.keys import in_memory, loadings_key
+from unbend.data.sample import dense
 from unbend.preprocessing.counts import GENE_TYPE
 from unbend.preprocessing.loadings import Alignment, Expression, Genes, Loadings
-from unbend.preprocessing.sample import dense
 from unbend.runtime.jit import Array
 
 COUNTS_SCALING = ["log_mean", "log_std"]  # in `var`, where the command prepared counts
@@ -44,7 +46,10 @@ def loadings_of(reference: Any, key: str) -> Loadings:
     genes = genes_of(reference, settings.get("layer"))
     if settings.get("from_counts"):
         scaling = reference.var[COUNTS_SCALING].to_numpy(float).T[:, used]
-        expression = Expression.of_counts([genes.names[i] for i in used], scaling)
+        counted = (
+            genes.names if genes.counted is None else list(compress(genes.names, genes.counted))
+        )
+        expression = Expression.of_counts([genes.names[i] for i in used], scaling, counted)
     else:
         expression = Expression.of(genes, used)
     if (loadings := Loadings.of(expression, axes, genes, reference.obsm[key])) is None:
@@ -52,7 +57,7 @@ def loadings_of(reference: Any, key: str) -> Loadings:
             f"The reference's values and varm[{stored!r}] do not give its obsm[{key!r}], so a "
             "query cannot be projected. Run scanpy.pp.pca again, or use another key of obsm."
         )
-    return loadings
+    return replace(loadings, layer=settings.get("layer") or "X")
 
 
 class SharedGenes(NamedTuple):

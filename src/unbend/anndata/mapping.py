@@ -10,10 +10,10 @@ from sklearn.preprocessing import normalize
 from unbend.anndata.genes import in_reference_genes, in_reference_pca
 from unbend.anndata.keys import feature_key, features, loadings_key, neighbor_settings, stored_key
 from unbend.anndata.unmatched import jointly_reduced, mismatch
-from unbend.estimators.functions import nearest_neighbors
 from unbend.estimators.umap import UMAP
-from unbend.estimators.unseen import allow_for_pca
-from unbend.neighbors.votes import vote
+from unbend.methods.pca_novelty import allowing_for_pca
+from unbend.methods.standalone import nearest_neighbors
+from unbend.model.votes import vote
 from unbend.runtime.jit import Array
 
 _UNMATCHED_CONFIDENCE = 0.5  # the most that an unmatched cell keeps of its vote
@@ -82,7 +82,7 @@ def ingest(
     options = {name: float(curve[name]) for name in ("a", "b") if name in curve}
     model = UMAP.from_embedding(known, reference.obsm[map_key], **search, **options, n_jobs=n_jobs)
     if genes is not None:
-        allow_for_pca(model, genes.known, reference.n_obs)
+        model.set_map(allowing_for_pca(model.map_, genes.known))
         compared = jointly_reduced(genes.known, genes.new)
     else:
         sides = (normalize(rows) if search["metric"] == "cosine" else rows for rows in (known, new))

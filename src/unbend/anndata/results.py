@@ -21,8 +21,10 @@ def add_features(adata: H5ad, X: Any) -> str:
     return f"X_{_OWN_KEY}"
 
 
-def add_pca(adata: H5ad, part: str, genes: Array, counts: Counts, scores: Array) -> str:
-    """Return the key of the components. `genes` are the variable ones, as rows of `var`."""
+def add_pca(
+    adata: H5ad, part: str, genes: Array, counts: Counts, scores: Array, total: float
+) -> str:
+    """Return the components' key. `genes` are the variable ones, and `total` their variance."""
     key, var = f"X_pca_{_OWN_KEY}" if "X_pca" in adata.obsm else "X_pca", adata.var
 
     def by_gene(values: Array, fill: float) -> Array:
@@ -34,7 +36,8 @@ def add_pca(adata: H5ad, part: str, genes: Array, counts: Counts, scores: Array)
     if "highly_variable" not in var:
         var["highly_variable"] = by_gene(np.ones(len(genes), bool), False)
     settings = {"from_counts": True} | ({} if part == "X" else {"layer": part})
-    summary = {"params": settings, "variance": scores.var(axis=0, ddof=1, dtype=float)}
+    variances = scores.var(axis=0, ddof=1, dtype=float)
+    summary = {"params": settings, "variance": variances, "variance_ratio": variances / total}
     adata.add({"var": var, f"obsm/{key}": scores, f"uns/{key.removeprefix('X_')}": summary})
     adata.add({f"varm/{loadings_key(key)}": by_gene(counts.axes, 0)})
     return key

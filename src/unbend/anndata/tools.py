@@ -6,12 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 from anndata import AnnData
 
+import unbend
 from unbend.anndata.keys import features, neighbor_settings
-from unbend.estimators.eigenmaps import LaplacianEigenmaps
-from unbend.estimators.functions import nearest_neighbors
-from unbend.estimators.given_graph import fuzzy_weights, lay_out
-from unbend.estimators.transformer import as_graph
-from unbend.estimators.umap import UMAP
+from unbend.methods.standalone import as_graph, nearest_neighbors
+from unbend.methods.umap import fit as fit_umap
+from unbend.methods.umap_settings import UmapSettings
+from unbend.stages.matrices import from_matrices, fuzzy_weights
+from unbend.stages.run import start_run
 
 
 def _seeds(random_state: Any, rng: Any, method: str) -> Any:
@@ -67,12 +68,12 @@ def neighbors(
     found = nearest_neighbors(features(adata, use_rep, n_pcs), n_neighbors, **search, n_jobs=n_jobs)
     adata, prefix = adata.copy() if copy else adata, f"{key_added}_" if key_added else ""
     adata.obsp[f"{prefix}distances"] = as_graph(found, adata.n_obs, skip=1)
-    adata.obsp[f"{prefix}connectivities"] = fuzzy_weights(found, n_jobs)
+    adata.obsp[f"{prefix}connectivities"] = fuzzy_weights(
+        found.indices[:, 1:], found.distances[:, 1:], n_jobs
+    )
     used = search | {"n_neighbors": found.indices.shape[1], "method": "umap"}
     used |= {"use_rep": use_rep, "n_pcs": n_pcs}
-    used["random_state"] = (
-        seed if isinstance(seed, int | np.integer) else None
-    )  # h5ad holds no generator
+    used["random_state"] = seed if isinstance(seed, int | np.integer) else None  # for h5ad
     adata.uns[key_added or "neighbors"] = {
         "connectivities_key": f"{prefix}connectivities",
         "distances_key": f"{prefix}distances",
@@ -133,15 +134,15 @@ def umap(
     copy : bool, default=False
         Return a changed copy, and leave `adata` alone.
     """
-    settings = neighbor_settings(adata, neighbors_key)
-    key, used = settings.get("connectivities_key", "connectivities"), settings.get("params", {})
+    stored = neighbor_settings(adata, neighbors_key)
+    key, used = stored.get("connectivities_key", "connectivities"), stored.get("params", {})
     if key not in adata.obsp:
         raise ValueError(f"obsp has no {key!r}. Run unbend.anndata.neighbors first.")
     try:
         X = features(adata, used.get("use_rep"), used.get("n_pcs")) if used else None
     except ValueError:  # a graph from elsewhere may come without its features
         X = None
-    model = UMAP(
+    settings = UmapSettings(
         n_components=n_components,
         min_dist=min_dist,
         spread=spread,
@@ -155,11 +156,16 @@ def umap(
         random_state=_seeds(random_state, rng, method),
         n_jobs=n_jobs,
     )
-    lengths = adata.obsp.get(settings.get("distances_key", "distances"))
-    points = lay_out(model, sp.csr_array(adata.obsp[key]), lengths, X)
+    weights = sp.csr_array(adata.obsp[key])
+    lengths = adata.obsp.get(stored.get("distances_key", "distances"))
+    settings.check()
+    settings.check_against(weights)
+    with start_run(settings.random_state, n_jobs) as run:
+        found, graph = from_matrices(weights, lengths, X, run)
+        points = fit_umap(found, settings, run, graph=graph).embedding()
     adata = adata.copy() if copy else adata
     adata.obsm[key_added or "X_umap"] = points
-    adata.uns[key_added or "umap"] = {"params": {"a": model.a_, "b": model.b_}}
+    adata.uns[key_added or "umap"] = {"params": dict(zip("ab", settings.ab, strict=True))}
     return adata if copy else None
 
 
@@ -186,7 +192,8 @@ def eigenmaps(
     **parameters
         For `unbend.LaplacianEigenmaps`.
     """
-    model = LaplacianEigenmaps(n_components, **parameters).fit(features(adata, use_rep, n_pcs))
+    X = features(adata, use_rep, n_pcs)
+    model = unbend.LaplacianEigenmaps(n_components, **parameters).fit(X)
     adata = adata.copy() if copy else adata
     adata.obsm[key_added or "X_eigenmaps"] = model.embedding_
     adata.uns[key_added or "eigenmaps"] = {"eigenvalues": model.eigenvalues_}

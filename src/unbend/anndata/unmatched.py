@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.estimators.functions import nearest_neighbors
-from unbend.estimators.unseen import dense_sample
 from unbend.graph.edges import weighted_sums
 from unbend.linalg.pca import principal_axes, project
+from unbend.methods.pca_novelty import dense_sample
+from unbend.methods.standalone import nearest_neighbors
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers, start_workers
 

@@ -15,17 +15,20 @@ from unbend.cli.files import Say, check_outputs, source_of, speaker, write_all
 from unbend.cli.h5ad import add_analysis
 from unbend.cli.plot import PICTURES, draw
 from unbend.cli.prepare import GAPS, Prepared, load_input, report_gaps, spread_out
-from unbend.estimators.unseen import allow_for_pca
+from unbend.data.sample import sampled
 from unbend.io.columns import column_named, expanded
 from unbend.io.numbers import is_text
 from unbend.io.read import PIPE
 from unbend.io.roles import has_few_values
 from unbend.io.rows import Columns, Rows
 from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
+from unbend.methods.pca_novelty import allowing_for_pca
+from unbend.methods.pipeline import fit_map, method_named, with_preparation
+from unbend.methods.settings import MethodSettings
+from unbend.model.file import write_map
+from unbend.model.fitted import FittedMap
 from unbend.preprocessing.categories import coded
-from unbend.preprocessing.counts import Counts
 from unbend.preprocessing.loadings import Genes
-from unbend.preprocessing.sample import sampled
 from unbend.preprocessing.source import Labels
 from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
@@ -33,14 +36,15 @@ from unbend.runtime.warn import warn
 _MOST_SHOWN = 20  # features; more would swamp a page's hover text
 
 
-def _estimator(arguments: argparse.Namespace) -> Any:
-    model = getattr(unbend, METHODS[arguments.method])()
+def _settings(arguments: argparse.Namespace) -> MethodSettings:
+    usual = method_named(METHODS[arguments.method]).Settings()
     given = {name: value for name in PARAMETERS if (value := getattr(arguments, name)) is not None}
-    if foreign := [flag(name) for name in given if name not in model.get_params()]:
+    if foreign := [flag(name) for name in given if name not in usual.parameters()]:
         raise ValueError(f"--method {arguments.method} does not take {', '.join(foreign)}.")
-    model.set_params(**given, verbose=sys.stderr.isatty() and not arguments.quiet)
-    model._validate_params()
-    return model
+    (
+        settings := replace(usual, **given, verbose=sys.stderr.isatty() and not arguments.quiet)
+    ).check()
+    return settings
 
 
 def _shown_features(arguments: argparse.Namespace, rows: Rows) -> Columns:
@@ -64,7 +68,9 @@ def _label_names(arguments: argparse.Namespace, rows: Rows) -> list[str]:
     return [name for name, column in kinds.items() if has_few_values(column)]
 
 
-def _save(model: Any, data: Prepared, used: Any, names: list[str], path: str, say: Say) -> None:
+def _save(
+    fitted: FittedMap, data: Prepared, used: Any, names: list[str], path: str, say: Say
+) -> None:
     rows, labels, loadings = data.rows, {}, None
     for name in names:
         codes, levels = coded(rows.columns[name], name)
@@ -75,15 +81,14 @@ def _save(model: Any, data: Prepared, used: Any, names: list[str], path: str, sa
         loadings = rows.loadings() if rows.loadings else None
     except ValueError as error:
         warn(f"{error} So `transform` will need --part, naming a space that a query shares.")
-    if isinstance(counts := data.preparation, Counts):
-        allow_for_pca(model, counts.scaled(sampled(rows.matrix)), len(model.embedding_))
-    elif loadings and rows.genes and not data.preparation:
+    if loadings and rows.genes and not data.preparation:
         genes = rows.genes()
         some = Genes(sampled(genes.matrix), genes.names or [], genes.notes)
-        allow_for_pca(model, loadings.expression.alignment(some)(some.values), len(rows))
-    model._expect(data.preparation, rows.names)
-    model._source = replace(rows.source, loadings=loadings, labels=labels)
-    model.set_params(verbose=False).save(path)
+        fitted = allowing_for_pca(fitted, loadings.expression.alignment(some)(some.values))
+    fitted = with_preparation(fitted, data.preparation, rows.matrix)
+    source = replace(rows.source, loadings=loadings, labels=labels)
+    quiet = fitted.parameters | {"verbose": False}
+    write_map(path, replace(fitted, source=source, feature_names=rows.names, parameters=quiet))
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -92,7 +97,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not (paths := [path for path, _ in outputs if path]):
         raise ValueError("Say where the result should go: -o, --plot or --save-model.")
     check_outputs(outputs, [arguments.input, arguments.annotations])
-    model, say = _estimator(arguments), speaker(arguments)
+    settings, say = _settings(arguments), speaker(arguments)
 
     data = load_input(arguments, arguments.color, [], say)
     rows, gaps = data.rows, data.gaps()
@@ -102,27 +107,26 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("Every row has missing values, so there is nothing to map.")
     report_gaps(int(np.count_nonzero(gaps[used])), len(rows) - placed)
 
-    X, began = data.features(used, model.n_jobs), time.perf_counter()
-    points = spread_out(model.fit(X).embedding_, used, len(rows))
+    X, began = data.features(used, settings.n_jobs), time.perf_counter()
+    fitted = fit_map(X, settings)
+    points = spread_out(fitted.embedding(), used, len(rows))
     say(f"Mapped {placed:,} rows with {arguments.method} in {time.perf_counter() - began:.2f} s.")
     mapped = Mapped(rows, points, {GAPS: gaps} if gaps.any() else {})
 
     def output() -> None:
-        extend = functools.partial(add_analysis, data=data, X=X, model=model)
-        write(
-            arguments.output, [mapped], source_of(arguments), MAP_KEYS[type(model).__name__], extend
-        )
+        extend = functools.partial(add_analysis, data=data, X=X, settings=settings)
+        write(arguments.output, [mapped], source_of(arguments), MAP_KEYS[fitted.method], extend)
 
     def picture(path: str) -> None:
         if path.lower().endswith(".html"):
-            search = {"metric": model.metric, "n_jobs": model.n_jobs}
-            reliability = unbend.quality.reliability(X, model.embedding_, **search)
+            search = {"metric": settings.metric, "n_jobs": settings.n_jobs}
+            reliability = unbend.quality.reliability(X, points[used], **search)
             mapped.extras["reliability"] = spread_out(reliability, used, len(rows))
         color = next(iter(shown)) if arguments.color else None
         draw(path, points, shown | mapped.beside(), color, arguments.title)
 
     def save() -> None:
-        _save(model, data, used, labels, arguments.save_model, say)
+        _save(fitted, data, used, labels, arguments.save_model, say)
 
     writers = [output] * bool(arguments.output) + [save] * bool(arguments.save_model)
     write_all([*writers, *(functools.partial(picture, path) for path in arguments.plot)])

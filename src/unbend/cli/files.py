@@ -66,6 +66,8 @@ def check_outputs(outputs: Iterable[Output], inputs: Iterable[str | None]) -> No
                 raise ValueError(f"Cannot write {path}: it is also {role}. Choose another name.")
         if endings == FORMATS and suffix_of(path) == ".h5ad":
             require("anndata", "anndata", "An h5ad file")
+            if any(suffix_of(one) == ".h5ad" != Path(one).suffix.lower() for one in taken):
+                raise ValueError(f"To copy the input into {path}, unpack it first.")
         check_writable(path)
         taken[path] = "another output"
 

@@ -8,13 +8,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.cli.files import Say, options_of
+from unbend.data.metrics import ALIASES
 from unbend.io.features import Choice, select, transposed
 from unbend.io.joining import annotations
 from unbend.io.read import naming, read
 from unbend.io.rows import Rows
-from unbend.neighbors.metrics import ALIASES
+from unbend.preprocessing.codecs import Preparation
 from unbend.preprocessing.counts import COUNTS_PER_CELL, Counts, learn_counts
-from unbend.preprocessing.stored import Preparation
 from unbend.preprocessing.table import TableEncoding, learn_encoding
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import start_workers

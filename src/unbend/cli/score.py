@@ -12,13 +12,13 @@ from unbend import quality
 from unbend.cli.files import Say, check_outputs, source_of, speaker
 from unbend.cli.prepare import Prepared, load_input, spread_out
 from unbend.cli.transform import blocks_for
-from unbend.estimators.load import load
 from unbend.io.columns import alike, column_named
 from unbend.io.joining import annotations, disagreeing
 from unbend.io.maps import read_map
 from unbend.io.read import PIPE, naming, read
 from unbend.io.rows import Options, Rows, joined, silence, unnamed
 from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
+from unbend.model.file import read_map_file
 from unbend.preprocessing.categories import coded
 from unbend.runtime.jit import Array
 from unbend.runtime.text import listed
@@ -67,13 +67,13 @@ def _input(
     metric = {"metric": arguments.metric or "euclidean"}
     if arguments.model is None:
         return load_input(arguments, None, carried, say), metric
-    model = load(arguments.model)
-    blocks = list(blocks_for(model, arguments, say))
+    fitted = read_map_file(arguments.model)
+    blocks = list(blocks_for(fitted, arguments, say))
     rows = joined([block.rows for block in blocks])
     if len(blocks) > 1 and rows.genes:
         rows = replace(rows, genes=lambda: joined([b.rows.genes() for b in blocks if b.rows.genes]))
     rows = replace(rows, columns=annotations(arguments.annotations, rows, say) | rows.columns)
-    own = {"metric": model.metric, "metric_kwds": model.metric_kwds}
+    own = {name: fitted.parameters.get(name) for name in ("metric", "metric_kwds")}
     return Prepared(rows, blocks[0].preparation), metric if arguments.metric else own
 
 

@@ -10,36 +10,32 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from unbend.backends.choose import start_backend
+from unbend.backends.protocol import Backend
 from unbend.cli.files import Say, check_outputs, options_of, source_of, speaker
 from unbend.cli.prepare import GAPS, Prepared, report_gaps, spread_out
-from unbend.estimators.load import load
+from unbend.data.checks import as_matrix
 from unbend.io.columns import expanded
 from unbend.io.features import Choice, select, transposed
 from unbend.io.matching import Matcher
 from unbend.io.read import naming, read, read_blocks
 from unbend.io.rows import Expected, silence
 from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
-from unbend.neighbors.votes import vote
+from unbend.model.file import read_map_file
+from unbend.model.fitted import FittedMap
+from unbend.model.votes import vote
 from unbend.preprocessing.categories import UNSEEN
 from unbend.preprocessing.source import Labels, Source
-from unbend.preprocessing.stored import Preparation
 from unbend.runtime.jit import Array
 
 _VOTERS = 15
 
 
-def blocks_for(model: Any, arguments: argparse.Namespace, say: Say) -> Iterator[Prepared]:
-    """Yield the input's rows with the features that the model expects, in its order."""
-    preparation: Preparation | None = model._preparation
-    names = vars(model).pop("feature_names_in_", None)
-    expected = Expected(
-        None if names is None else list(names),
-        model.n_features_in_,
-        model._source or Source(),
-        getattr(preparation, "levels", {}),
-        getattr(preparation, "genes", None),
-    )
-    model._expect(None, None)  # so that it takes prepared arrays hereafter
+def blocks_for(fitted: FittedMap, arguments: argparse.Namespace, say: Say) -> Iterator[Prepared]:
+    """Yield the input's rows with the features that the map expects, in its order."""
+    preparation, names = fitted.preparation, fitted.feature_names
+    levels, genes = getattr(preparation, "levels", {}), getattr(preparation, "genes", None)
+    expected = Expected(names, fitted.n_features, fitted.source or Source(), levels, genes)
     options = replace(options_of(arguments, say), model=expected, vectors=names is None)
     blocks, match = read_blocks(arguments.input, options), None
     if arguments.transpose:
@@ -52,8 +48,8 @@ def blocks_for(model: Any, arguments: argparse.Namespace, say: Say) -> Iterator[
         yield Prepared(rows, preparation)
 
 
-def _labels(model: Any, requests: list[str]) -> dict[str, Labels]:
-    kept = model._source.labels if model._source else {}
+def _labels(fitted: FittedMap, requests: list[str]) -> dict[str, Labels]:
+    kept = fitted.source.labels if fitted.source else {}
     if requests and not kept:
         raise ValueError("The model has no labels. `unbend embed --keep-labels NAMES` keeps some.")
     with naming("The model's labels"):
@@ -61,10 +57,12 @@ def _labels(model: Any, requests: list[str]) -> dict[str, Labels]:
     return {name: labels for name, labels in kept.items() if name in wanted}
 
 
-def _found(model: Any, X: Any, labels: dict[str, Labels], novelty: bool) -> dict[str, Array]:
+def _found(
+    fitted: FittedMap, X: Any, labels: dict[str, Labels], novelty: bool, backend: Backend
+) -> dict[str, Array]:
     """Return what is to be said of each row besides its place."""
-    found = {"novelty": model.novelty(X)} if novelty else {}
-    voters = model._nearest(X, _VOTERS) if labels else None
+    found = {"novelty": fitted.novelty(X, backend)} if novelty else {}
+    voters = fitted.nearest(X, _VOTERS, backend) if labels else None
     for name, (codes, levels) in labels.items():
         winners, confidence = vote(codes[voters])
         found |= {
@@ -76,9 +74,8 @@ def _found(model: Any, X: Any, labels: dict[str, Labels], novelty: bool) -> dict
 
 def run(arguments: argparse.Namespace) -> None:
     check_outputs([(arguments.output, FORMATS)], [arguments.input, arguments.model])
-    model: Any = load(arguments.model, arguments.device).set_params(n_jobs=arguments.n_jobs)
-    model.set_output(transform="default")
-    say, tally, labels = speaker(arguments), Counter[str](), _labels(model, arguments.labels)
+    fitted, say, tally = read_map_file(arguments.model), speaker(arguments), Counter[str]()
+    labels, plain = _labels(fitted, arguments.labels), replace(fitted, preparation=None)
 
     def placed(data: Prepared) -> Mapped:
         rows, n, used = data.rows, len(data.rows), data.used(gaps := data.gaps())
@@ -88,25 +85,18 @@ def run(arguments: argparse.Namespace) -> None:
             extras["unseen_categories"] = (rows.matrix[:, list(rows.levels)] == UNSEEN).sum(axis=1)
         with naming(f"{arguments.input}, from {rows.place} {rows.numbers[0]}"):
             # A block without any value still needs results of the right kinds.
-            X = (
-                data.features(used, arguments.n_jobs)
-                if count
-                else np.zeros((1, model.n_features_in_))
-            )
-            points, found = model.transform(X), _found(model, X, labels, arguments.novelty)
+            X = data.features(used, arguments.n_jobs) if count else np.ones((1, plain.n_features))
+            points = plain.transform(X := as_matrix(X), backend)
+            found = _found(plain, X, labels, arguments.novelty, backend)
         extras |= {name: spread_out(values[:count], used, n) for name, values in found.items()}
         tally.update(rows=n, placed=count, filled=int(np.count_nonzero(gaps[used])))
         bar.update(n)
         return Mapped(rows, spread_out(points[:count], used, n), extras)
 
     hidden = arguments.quiet or not sys.stderr.isatty()
-    with tqdm(unit=" rows", unit_scale=True, leave=False, disable=hidden) as bar:
-        blocks = (data for data in blocks_for(model, arguments, say) if len(data.rows))
-        write(
-            arguments.output,
-            map(placed, blocks),
-            source_of(arguments),
-            MAP_KEYS[type(model).__name__],
-        )
+    bar = tqdm(unit=" rows", unit_scale=True, leave=False, disable=hidden)
+    with bar, start_backend(arguments.device, arguments.n_jobs) as backend:
+        blocks = (data for data in blocks_for(fitted, arguments, say) if len(data.rows))
+        write(arguments.output, map(placed, blocks), source_of(arguments), MAP_KEYS[fitted.method])
     report_gaps(tally["filled"], tally["rows"] - tally["placed"])
     say(f"Placed {tally['placed']:,} row(s) in {arguments.output}.")

@@ -1,31 +1,27 @@
 """Places the rows of a Dask array in a fitted map."""
 
-import copy
 import os
 import pickle
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
 import dask
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
+from unbend.backends.choose import start_backend
 from unbend.dask.arrays import as_rows
-from unbend.estimators.load import load
+from unbend.data.checks import as_matrix
+from unbend.model.file import read_map_file
+from unbend.model.fitted import FittedMap
 from unbend.runtime.jit import Array
 
 
-def _packed(model: Any) -> bytes:
-    """Return what `transform` needs of a model, for one thread and plain arrays."""
-    lean = copy.copy(model).set_params(n_jobs=1)
-    for name in "feature_names_in_", "_sklearn_output_config", "_weights":
-        vars(lean).pop(name, None)
-    lean.embedding_ = model.embedding_[:0]
-    return cloudpickle.dumps(lean)
-
-
-def _place(block: Any, model: Any) -> Array:
-    return model.transform(block) if block.shape[0] else model.embedding_
+def _place(block: Any, fitted: FittedMap, device: str) -> Array:
+    if not block.shape[0]:
+        return fitted.points[:0]
+    with start_backend(device, n_jobs=1) as backend:
+        return fitted.transform(as_matrix(block), backend)
 
 
 def transform(model: Any, array: Any) -> Any:
@@ -44,13 +40,23 @@ def transform(model: Any, array: Any) -> Any:
     Dask array of shape (n_rows, n_components)
         Its chunks have the input's rows. For a frame, their lengths are unknown until computed.
     """
-    model = load(model) if isinstance(model, str | os.PathLike) else model
-    check_is_fitted(model)
-    rows, _ = as_rows(array, getattr(model, "feature_names_in_", None))
-    if rows.shape[1] != model.n_features_in_:
+    if isinstance(model, str | os.PathLike):
+        fitted, device = read_map_file(model), "cpu"
+    elif not hasattr(model, "map_"):
+        raise ValueError("The model is not fitted yet. Call its fit, or unbend.dask.fit.")
+    else:
+        fitted, device = model.map_, model.device
+    if getattr(fitted.preparation, "levels", None):
         raise ValueError(
-            f"The data has {rows.shape[1]} columns, but the model has {model.n_features_in_}."
+            "A model with categories needs frames. Call its own transform on each part."
         )
-    shipped, points = dask.delayed(pickle.loads)(_packed(model)), model.embedding_
-    chunks = rows.chunks[0], (points.shape[1],)
-    return rows.map_blocks(_place, shipped, chunks=chunks, meta=np.empty((0, 0), points.dtype))
+    rows, _ = as_rows(array, fitted.feature_names)
+    if rows.shape[1] != fitted.n_features:
+        raise ValueError(
+            f"The data has {rows.shape[1]} columns, but the model has {fitted.n_features}."
+        )
+    packed = cloudpickle.dumps(replace(fitted, parameters={}, affinities=None, source=None))
+    chunks, meta = (rows.chunks[0], fitted.points.shape[1:]), np.empty((0, 0), fitted.points.dtype)
+    return rows.map_blocks(
+        _place, dask.delayed(pickle.loads)(packed), device, chunks=chunks, meta=meta
+    )

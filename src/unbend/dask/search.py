@@ -4,50 +4,35 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, starmap
-from typing import Any
+from typing import Any, cast
 
 import dask
 import numpy as np
 from distributed import wait
 
 from unbend.dask.arrays import blocks_of, gathered
+from unbend.data.repeats import inverse
+from unbend.data.space import DenseSpace
+from unbend.index.cells.first_pass import BlockSummary, FirstPass
+from unbend.index.cells.index import nearest_cells
+from unbend.index.cells.partition import by_cell, cell_count, enough, kmeans, probe_count, ranked
+from unbend.index.cells.recall import first_good_enough, shortfall
+from unbend.index.cells.shards import Piece, ShardPlan, assembled, shards_of_cells
+from unbend.index.exact import ExactIndex
+from unbend.index.rows import IndexedRows, NeighborLists
+from unbend.index.search import lists_of
 from unbend.linalg.pca import principal_axes
-from unbend.neighbors.cells import nearest_cells, widened
-from unbend.neighbors.distinct import inverse
-from unbend.neighbors.exact import ExactIndex
-from unbend.neighbors.keys import NO_ROW, renumbered, unpack
-from unbend.neighbors.partition import (
-    by_cell,
-    cell_count,
-    enough,
-    kmeans,
-    probe_count,
-    ranked,
-    shortfall,
-)
-from unbend.neighbors.search import Distinct, Lists, lists_of
-from unbend.neighbors.shards import Piece, Plan, assembled, shards_of_cells
-from unbend.neighbors.space import DenseSpace
-from unbend.neighbors.survey import Survey, Surveyor
 from unbend.runtime.jit import Array
-from unbend.runtime.threads import Workers
+from unbend.runtime.lanes.top_k import NO_ROW, renumbered, unpack
+from unbend.stages.run import Run
 
 _CHECKS = 768  # rows whose true neighbours are found in every block
-_SOME = 5000  # rows that give the outline's axes, and show how many guests each shard will have
-_UNCLEAR, _MOST_UNCLEAR = (
-    0.3,
-    2048,
-)  # of the usual gap between centres; rows, which cost a scan each
+_SOME = 5000  # rows that give the projection's axes, and show how many guests each shard will have
+_UNCLEAR = 0.3  # of the usual gap between centres
+_MOST_UNCLEAR = 2048  # rows, which cost a scan each
 _AXES_ITERATIONS = 4
 _PATIENCE, _MOST_STALLS = 5, 12  # seconds between looks at the workers; looks before giving up
 _WAYS = 6  # in a round of the shuffle; with more, pieces get so small that they fragment memory
-
-
-@dataclass(frozen=True)
-class Found:
-    data: Distinct  # whose rows are only an outline
-    lists: Lists
-    hashes: Array  # of the distinct rows
 
 
 def _shared(value: Any) -> Any:
@@ -74,12 +59,14 @@ def _all_paused(dask_scheduler: Any) -> bool:
     return bool(dask_scheduler.workers) and not dask_scheduler.running
 
 
-def _survey(client: Any, array: Any, surveyor: Surveyor) -> Survey:
-    shared = _shared(surveyor)
-    tasks = [dask.delayed(Surveyor.survey)(shared, block, lo) for block, lo, _ in blocks_of(array)]
+def _first_pass(client: Any, array: Any, first_pass: FirstPass) -> BlockSummary:
+    shared = _shared(first_pass)
+    tasks = [
+        dask.delayed(FirstPass.summarise)(shared, block, lo) for block, lo, _ in blocks_of(array)
+    ]
     parts = dict(_results(client, tasks))
     *by_row, nearest = zip(*(parts[i] for i in range(len(tasks))), strict=True)
-    return Survey(*map(np.concatenate, by_row), np.hstack(nearest))  # type: ignore[call-arg]
+    return BlockSummary(*map(np.concatenate, by_row), np.hstack(nearest))  # type: ignore[call-arg]
 
 
 def _least_distinct(keys: Array, k: int) -> Array:
@@ -92,7 +79,7 @@ def _least_distinct(keys: Array, k: int) -> Array:
 class _Shuffle:
     """Sends rows to their shards in rounds, so that no task holds much more than a block."""
 
-    plan: Plan
+    plan: ShardPlan
     shared: Any
     sample: Piece  # shows how many rows each way takes
     blocks: float  # in the whole data
@@ -106,7 +93,7 @@ class _Shuffle:
     def send(self, parties: list[list[Any]], shards: range, as_guests: bool) -> Iterator[list[Any]]:
         """Yield the pieces that arrive at each shard."""
         cuts = np.linspace(shards.start, shards.stop, min(len(shards), _WAYS) + 1).astype(int)
-        shares, deal = list(starmap(range, pairwise(cuts))), dask.delayed(Plan.deal)
+        shares, deal = list(starmap(range, pairwise(cuts))), dask.delayed(ShardPlan.deal)
         dealt = [deal(self.shared, shares, as_guests, *party) for party in parties]
         for way, share in enumerate(shares):
             pieces = [hand[way] for hand in dealt]
@@ -116,13 +103,13 @@ class _Shuffle:
                 yield from self.send(self.parties(pieces, share, as_guests), share, as_guests)
 
 
-def _answers(array: Any, plan: Plan, numbers: Array, sample: Piece, block_rows: int) -> list[Any]:
+def _answers(
+    array: Any, plan: ShardPlan, numbers: Array, sample: Piece, block_rows: int
+) -> list[Any]:
     columns, shared, shards = array.shape[1], _shared(plan), range(plan.n_shards)
-    block_rows = max(
-        1, block_rows * columns // (columns + plan.n_probes)
-    )  # they carry their probes
+    block_rows = max(1, block_rows * columns // (columns + plan.n_probes))  # with their probes
     shuffle = _Shuffle(plan, shared, sample, len(numbers) / block_rows)
-    admit, answer, assemble = map(dask.delayed, (Plan.admit, Plan.answer, assembled))
+    admit, answer, assemble = map(dask.delayed, (ShardPlan.admit, ShardPlan.answer, assembled))
     blocks = blocks_of(array.rechunk({0: block_rows}))
     parties = [[admit(shared, block, numbers[lo:hi])] for block, lo, hi in blocks]
     tasks, arrivals = [], (shuffle.send(parties, shards, as_guests) for as_guests in (False, True))
@@ -153,57 +140,55 @@ def _ill_served(indices: Array, squared: Array, gaps: Array) -> Array:
 
 
 def search_cluster(
-    client: Any,
-    array: Any,
-    space: DenseSpace,
-    sample: Array,
-    k: int,
-    n_axes: int,
-    block_rows: int,
-    rng: np.random.Generator,
-    workers: Workers,
-) -> Found:
-    """List the `k - 1` nearest others of each distinct row. `sample` holds distinct rows."""
+    client: Any, array: Any, held: IndexedRows, k: int, n_axes: int, block_rows: int, run: Run
+) -> tuple[IndexedRows, NeighborLists, Array]:
+    """Return the distinct rows' projections, `k - 1` nearest others and hashes, given a sample."""
+    space, sample, rng, workers = (
+        cast(DenseSpace, held.space),
+        held.index.rows,
+        run.rng,
+        run.workers,
+    )
     router = kmeans(sample, min(len(sample), cell_count(len(array))), space.measure, rng, workers)
     some = sample[rng.permutation(len(sample))[:_SOME]]
     axes = principal_axes(some, n_axes, _AXES_ITERATIONS, rng)[0]
     checks, blocks = some[:_CHECKS].copy(), array.rechunk({0: block_rows})
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Sending large graph"
-        )  # scattered data dies with a worker
-        surveyor = Surveyor(space, router, axes, checks, k)
-        survey = _survey(client, blocks, surveyor)
+        # Dask advises to scatter the data, but that would die with a worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        first_pass = FirstPass(space, router, axes, checks, k)
+        summary = _first_pass(client, blocks, first_pass)
 
-        hashes, firsts, places = np.unique(survey.hashes, return_index=True, return_inverse=True)
-        order, starts = by_cell(survey.cells[firsts], len(router.rows))
+        hashes, firsts, places = np.unique(summary.hashes, return_index=True, return_inverse=True)
+        order, starts = by_cell(summary.cells[firsts], len(router.rows))
         hashes, firsts, k = hashes[order], firsts[order], min(k, len(order))
         numbers = np.full(len(places), -1, np.int32)
         numbers[firsts] = np.arange(len(firsts))
         places = inverse(order)[places]
-        data = Distinct(space, ExactIndex(survey.outline[firsts]), places)
+        data = IndexedRows(space, ExactIndex(summary.projection[firsts]), places)
 
-        truth, radii = unpack(_least_distinct(renumbered(survey.nearest, places), k), k)
-        router, ranks, _ = ranked(router, checks, survey.cells[firsts[truth]], workers)
+        truth, radii = unpack(_least_distinct(renumbered(summary.nearest, places), k), k)
+        router, ranks, _ = ranked(router, checks, summary.cells[firsts[truth]], workers)
         n_probes = probe_count(enough(ranks, True, router), router)
         shards = shards_of_cells(router.rows, np.diff(starts), block_rows)
-        plan = Plan(space, router, n_probes, starts, shards, k)
-        while True:
-            traffic = plan.routed(
-                starts[nearest_cells(some, plan.router, workers)].clip(max=len(data) - 1), some
-            )
-            tasks = _answers(array, plan, numbers, traffic, block_rows)
-            indices, squared = unpack(_merged(client, tasks, len(data), k), k)
-            hits = squared[truth[:, 0]] <= radii[:, -1:]
-            if k == 1 or shortfall(hits[:, 1:]) <= 0 or plan.n_probes == len(shards):
-                break
-            n_probes = min(2 * plan.n_probes, len(shards))
-            plan = replace(plan, router=widened(plan.router, 2), n_probes=n_probes)
 
-        short = np.sort(firsts[_ill_served(indices, squared, survey.gaps[firsts])])
+        def attempts(plan: ShardPlan) -> Iterator[tuple[float, tuple[Array, Array]]]:
+            while True:
+                homes = starts[nearest_cells(some, plan.router, workers)].clip(max=len(data) - 1)
+                tasks = _answers(array, plan, numbers, plan.routed(homes, some), block_rows)
+                indices, squared = unpack(_merged(client, tasks, len(data), k), k)
+                hits = squared[truth[:, 0], 1:] <= radii[:, -1:]
+                is_exact = k == 1 or plan.n_probes == len(shards)
+                yield 0 if is_exact else shortfall(hits), (indices, squared)
+                n_probes = min(2 * plan.n_probes, len(shards))
+                plan = replace(plan, router=plan.router.widened(2), n_probes=n_probes)
+
+        first = ShardPlan(space, router, n_probes, starts, shards, k)
+        indices, squared = first_good_enough(attempts(first))
+        short = np.sort(firsts[_ill_served(indices, squared, summary.gaps[firsts])])
         for lo in range(0, len(short), block_rows):
             rows = space.rows(gathered(array, some := short[lo : lo + block_rows]), workers)
-            nearest = _survey(client, blocks, replace(surveyor, checks=rows)).nearest
+            nearest = _first_pass(client, blocks, replace(first_pass, checks=rows)).nearest
             found = unpack(_least_distinct(renumbered(nearest, places), k), k)
             indices[places[some]], squared[places[some]] = found
-    return Found(data, lists_of(data, indices, squared), hashes)
+    return data, lists_of(data, indices, squared), hashes

@@ -1,23 +1,14 @@
-"""Laplacian eigenmaps."""
+"""Laplacian eigenmaps as a scikit-learn estimator."""
 
-from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_is_fitted
 
-from unbend.engines.cpu import Engine
-from unbend.estimators.base import Embedder, Job
-from unbend.estimators.footprint import Footprint
-from unbend.estimators.inputs import EMBEDDER_CONSTRAINTS, at_least
-from unbend.estimators.stored import graph_entries, graph_from
-from unbend.graph.export import FittedWeights, Weights
-from unbend.graph.gaussian import gaussian_graph, sigmas_of
-from unbend.layout.eigenmap import Eigenmap, eigenmap
-from unbend.neighbors.search import Lists
-from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
+from unbend.estimators.base import Embedder
+from unbend.methods import eigenmaps
+from unbend.model.fitted import FittedMap
+from unbend.model.placers import EigenmapPlacer
 
 
 class LaplacianEigenmaps(Embedder):
@@ -58,96 +49,14 @@ class LaplacianEigenmaps(Embedder):
     (2000, 2)
     """
 
-    _footprint = Footprint(60, 35, 380)
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **EMBEDDER_CONSTRAINTS,
-        "bandwidth_neighbor": [at_least(1)],
-        "skip_harmonics": ["boolean"],
-        "degree_scaling": ["boolean"],
-    }
-
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int = 30,
-        bandwidth_neighbor: int = 18,
-        skip_harmonics: bool = False,
-        degree_scaling: bool = True,
-        metric: Any = "euclidean",
-        metric_kwds: dict[str, Any] | None = None,
-        nn_method: str = "auto",
-        preprocessor: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.bandwidth_neighbor = bandwidth_neighbor
-        self.skip_harmonics = skip_harmonics
-        self.degree_scaling = degree_scaling
-        self.metric = metric
-        self.metric_kwds = metric_kwds
-        self.nn_method = nn_method
-        self.preprocessor = preprocessor
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _settings = eigenmaps.Settings
+    __init__ = eigenmaps.Settings.__init__
 
     @property
     def affinity_matrix_(self) -> sp.csr_matrix:
         """The Gaussian weights between the training rows, made on first use."""
-        check_is_fitted(self)
-        return self._weights.matrix
+        return self._affinities()
 
-    def _embed(self, job: Job) -> Array:
-        self._bandwidth_neighbor = int(self.bandwidth_neighbor)
-        with job.progress.stage("graph"):
-            self._sigmas = sigmas_of(job.lists.lengths, self._bandwidth_neighbor)
-            graph = gaussian_graph(job.lists, self._sigmas, job.workers)
-        with job.progress.stage("layout"):
-            shape = job.lists.indices, job.data.outline(), self.n_components
-            self._map = eigenmap(
-                graph, *shape, self.skip_harmonics, self.degree_scaling, job.rng, job.workers
-            )
-        self._weights: Weights = FittedWeights.of(graph, job.data)
-        self._describe()
-        return self._map.points()
-
-    def _describe(self) -> None:
-        self.n_connected_components_ = len(self._map.centres)
-        self.eigenvalues_ = self._map.eigenvalues[np.bincount(self._map.pieces).argmax()].copy()
-
-    def _place(self, queries: Array, lists: Lists, engine: Engine) -> Array:
-        own = sigmas_of(lists.lengths, self._bandwidth_neighbor)
-        return self._map.extend(lists.indices, lists.lengths, own, self._sigmas)
-
-    def _narrow(self, kept: Array) -> None:
-        """Place new rows among these distinct rows only."""
-        whole, self._sigmas = self._map, self._sigmas[kept]
-        stretches = None if whole.stretches is None else whole.stretches[kept]
-        self._map = replace(
-            whole, functions=whole.functions[kept], stretches=stretches, pieces=whole.pieces[kept]
-        )
-        self._describe()
-
-    def _entries(self) -> dict[str, Any]:
-        entries = {f"eigenmap.{name}": value for name, value in vars(self._map).items()}
-        bandwidth = {"sigmas": self._sigmas, "bandwidth_neighbor": self._bandwidth_neighbor}
-        return entries | bandwidth | graph_entries(self._weights)
-
-    def _restore(self, archive: Archive) -> None:
-        (n, columns), count, array = self._points.shape, self.n_connected_components_, archive.array
-        stretched = archive.value("eigenmap.stretches", object) is not None
-        self._map = Eigenmap(
-            array("eigenmap.functions", np.float64, (n, columns)),
-            array("eigenmap.stretches", np.float64, (n,), 0) if stretched else None,
-            array("eigenmap.pieces", np.int32, (n,), 0, count - 1),
-            array("eigenmap.centres", np.float64, (count, columns)),
-            array("eigenmap.eigenvalues", np.float64, (count, columns), 0),
-        )
-        self._sigmas = array("sigmas", np.float32, (n,), 1e-30)
-        self._bandwidth_neighbor = archive.value("bandwidth_neighbor", int, 1)
-        self._weights = graph_from(archive, len(self.embedding_))
-        self._describe()
+    def _attributes(self, fitted: FittedMap) -> dict[str, Any]:
+        solved = cast(EigenmapPlacer, fitted.placer).eigenmap
+        return {"eigenvalues_": solved.eigenvalues[np.bincount(solved.pieces).argmax()].copy()}

@@ -8,14 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from unbend.estimators.functions import Neighbors, nearest_neighbors
-from unbend.graph.edges import list_matrix
-
-
-def as_graph(found: Neighbors, columns: int, skip: int = 0) -> sp.csr_matrix:
-    """Return lists as a sparse matrix in the order of distance, without their first `skip`."""
-    indices, distances = found.indices[:, skip:], found.distances[:, skip:]
-    return sp.csr_matrix(list_matrix(indices, distances, columns))
+from unbend.estimators.inputs import validated
+from unbend.methods.standalone import as_graph, nearest_neighbors
 
 
 class NeighborsTransformer(TransformerMixin, BaseEstimator):
@@ -64,6 +58,7 @@ class NeighborsTransformer(TransformerMixin, BaseEstimator):
         y : ignored
         """
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
+        X = validated(X, self, reset=True)
         self.neighbors_ = nearest_neighbors(
             X, **self.get_params() | {"n_neighbors": self.n_neighbors + 1}
         )
@@ -87,4 +82,10 @@ class NeighborsTransformer(TransformerMixin, BaseEstimator):
         X : array-like or sparse matrix of shape (n_rows, n_features)
         """
         check_is_fitted(self)
-        return as_graph(self.neighbors_.query(X, n_jobs=self.n_jobs), len(self.neighbors_.indices))
+        found = self.neighbors_.query(validated(X, self, reset=False), n_jobs=self.n_jobs)
+        return as_graph(found, len(self.neighbors_.indices))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.pairwise = True, self.metric == "precomputed"
+        return tags

@@ -1,47 +1,12 @@
-"""Uniform Manifold Approximation and Projection."""
+"""UMAP as a scikit-learn estimator."""
 
-from dataclasses import replace
-from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
-
-from unbend.estimators.base import Job
-from unbend.estimators.footprint import Footprint
-from unbend.estimators.fuzzy import FUZZY_CONSTRAINTS, MOST_EPOCHS, FuzzyEmbedder
-from unbend.estimators.habits import accepting_habits
-from unbend.estimators.inputs import as_map, at_least, is_supplied
-from unbend.graph import supervised
-from unbend.graph.disconnection import connected
-from unbend.graph.edges import Graph
-from unbend.graph.fuzzy import Fuzzy
-from unbend.graph.merged import merged
-from unbend.graph.surroundings import Surroundings
-from unbend.graph.tiles import Tiles
-from unbend.layout import adam, sgd
-from unbend.layout.copies import with_copies
-from unbend.layout.curve import Curve, QuickCurve, fit_ab
-from unbend.layout.density import Density, data_radii
-from unbend.layout.islands import moored
-from unbend.layout.levels import Gathering
-from unbend.layout.place import balanced_unit
-from unbend.neighbors.copies import Copies
-from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
-from unbend.runtime.keys import new_key
-from unbend.runtime.progress import Advance
-from unbend.runtime.warn import warn
-from unbend.start.scale import scaled
-
-# densMAP rearranges a map that has nearly settled, which takes more and larger steps. It also
-# packs dense regions tightly, where more repulsion keeps the neighbours in order.
-_DENSMAP_EPOCHS, _DENSMAP_RATE, _DENSMAP_REPULSION = 3, 2.0, 1.3
-_WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
-# Clusters turn and drift at no cost, and would lose the start's broad shape. A spring this weak
-# keeps it, and is no match for the edges that draw a torn cluster together. Beyond these rows it
-# fades: there, it would hold clusters that the start laid over each other.
-_TETHER, _TETHERED_ROWS = 0.0015, 30_000
+from unbend.data.checks import as_map
+from unbend.estimators.base import FuzzyEmbedder
+from unbend.estimators.ignored_arguments import ignoring_tuning_arguments
+from unbend.methods import umap
+from unbend.model.fitted import FittedMap
 
 
 class UMAP(FuzzyEmbedder):
@@ -103,8 +68,13 @@ class UMAP(FuzzyEmbedder):
         See `nearest_neighbors`.
     precomputed_knn : (indices, distances), Neighbors or sparse matrix, optional
         Neighbours to use in place of a search, with or without each row itself.
+    callback : function, optional
+        It is called with the count of epochs so far and the rows' positions, which are not yet
+        centred. Islands and near copies get their own places only afterwards. It is not saved.
+    callback_epochs : int or list of int, default=10
+        Call it after every so many epochs, or after those that are listed.
     device : {"cpu", "cuda", "cuda:N", "mps", "torch"}, default="cpu"
-        Any but "cpu" needs PyTorch. "torch" is that engine on CPU tensors, for testing it.
+        Any but "cpu" needs PyTorch. "torch" is that back end on CPU tensors, for testing it.
     preprocessor : TableEncoder or CountsPCA, optional
         From `unbend.preprocessing`. A copy of it, `preprocessor_`, is fitted first. It then
         prepares the rows for `transform` too, and `save` keeps it.
@@ -138,101 +108,13 @@ class UMAP(FuzzyEmbedder):
     (1797, 2)
     """
 
-    _dtype = "float32"
-    _footprint = Footprint(46, 28, 60)
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **FUZZY_CONSTRAINTS,
-        "spread": [Interval(Real, 1e-3, 1e3, closed="both")],
-        "n_epochs": [at_least(0, MOST_EPOCHS), None],
-        "local_connectivity": [Interval(Real, 0, None, closed="left")],
-        "bandwidth": [Interval(Real, 0, None, closed="neither")],
-        "set_op_mix_ratio": [Interval(Real, 0, 1, closed="both")],
-        "a": [Interval(Real, 0, 1e12, closed="right"), None],
-        "b": [Interval(Real, 0, 100, closed="right"), None],
-        "optimizer": [StrOptions({"adam", "sgd"}), None],
-        "precomputed_knn": [object],
-        "init": [StrOptions({"auto", "landmark", "spectral", "pca", "random"}), "array-like"],
-        "disconnection_distance": [Interval(Real, 0, np.inf, closed="right"), None],
-        "target_metric": [StrOptions({"categorical", *supervised.NORMS})],
-        "target_weight": [Interval(Real, 0, 1, closed="both")],
-        "densmap": ["boolean"],
-        "dens_lambda": [Interval(Real, 0, 1e6, closed="both")],
-        "dens_frac": [Interval(Real, 0, 1, closed="both")],
-        "dens_var_shift": [Interval(Real, 0, None, closed="left")],
-    }
+    _settings, _dtype = umap.Settings, "float32"
 
-    @accepting_habits
-    def __init__(
-        self,
-        n_neighbors: int = 15,
-        n_components: int = 2,
-        metric: Any = "euclidean",
-        metric_kwds: dict[str, Any] | None = None,
-        *,
-        min_dist: float = 0.1,
-        spread: float = 1.0,
-        init: Any = "landmark",
-        n_epochs: int | None = None,
-        learning_rate: float = 1.0,
-        repulsion_strength: float = 1.0,
-        negative_sample_rate: int = 5,
-        local_connectivity: float = 1.0,
-        bandwidth: float = 1.0,
-        set_op_mix_ratio: float = 1.0,
-        a: float | None = None,
-        b: float | None = None,
-        optimizer: str | None = "adam",
-        disconnection_distance: float | None = None,
-        target_metric: str = "categorical",
-        target_weight: float = 0.5,
-        densmap: bool = False,
-        dens_lambda: float = 2.0,
-        dens_frac: float = 0.3,
-        dens_var_shift: float = 0.1,
-        nn_method: str = "auto",
-        precomputed_knn: Any = None,
-        device: str = "cpu",
-        preprocessor: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-        verbose: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_components = n_components
-        self.metric = metric
-        self.metric_kwds = metric_kwds
-        self.min_dist = min_dist
-        self.spread = spread
-        self.init = init
-        self.n_epochs = n_epochs
-        self.learning_rate = learning_rate
-        self.repulsion_strength = repulsion_strength
-        self.negative_sample_rate = negative_sample_rate
-        self.local_connectivity = local_connectivity
-        self.bandwidth = bandwidth
-        self.set_op_mix_ratio = set_op_mix_ratio
-        self.a = a
-        self.b = b
-        self.optimizer = optimizer
-        self.disconnection_distance = disconnection_distance
-        self.target_metric = target_metric
-        self.target_weight = target_weight
-        self.densmap = densmap
-        self.dens_lambda = dens_lambda
-        self.dens_frac = dens_frac
-        self.dens_var_shift = dens_var_shift
-        self.nn_method = nn_method
-        self.precomputed_knn = precomputed_knn
-        self.device = device
-        self.preprocessor = preprocessor
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    set_params = accepting_habits(FuzzyEmbedder.set_params)
-    fit = accepting_habits(FuzzyEmbedder.fit)
-    fit_transform = accepting_habits(FuzzyEmbedder.fit_transform)
-    transform = accepting_habits(FuzzyEmbedder.transform)
+    __init__ = ignoring_tuning_arguments(umap.Settings.__init__)
+    set_params = ignoring_tuning_arguments(FuzzyEmbedder.set_params)
+    fit = ignoring_tuning_arguments(FuzzyEmbedder.fit)
+    fit_transform = ignoring_tuning_arguments(FuzzyEmbedder.fit_transform)
+    transform = ignoring_tuning_arguments(FuzzyEmbedder.transform)
 
     @classmethod
     def from_embedding(cls, X: Any, embedding: Any, **parameters: Any) -> Self:
@@ -258,177 +140,8 @@ class UMAP(FuzzyEmbedder):
         """
         embedding = as_map(embedding, "embedding")
         model = cls(**{"n_components": embedding.shape[1], **parameters})
-        return model._fit(X, None, lambda job: model._adopt(job, embedding))
+        return model._fit(X, embedding, umap.adopt)
 
-    def _validate_params(self) -> None:
-        super()._validate_params()
-        if (self.a is None) != (self.b is None):
-            raise ValueError("Give both a and b, or neither.")
-        if self.a is None and self.min_dist > self.spread:
-            raise ValueError(f"min_dist ({self.min_dist}) must not exceed spread ({self.spread}).")
-        if self.optimizer == "sgd" and self.device != "cpu":
-            raise ValueError("optimizer='sgd' takes one step at a time, so it needs device='cpu'.")
-        if self.densmap and (self.optimizer == "sgd" or self.device != "cpu"):
-            raise ValueError("densmap=True needs optimizer='adam' and device='cpu'.")
-        if self.disconnection_distance is not None and is_supplied(self.precomputed_knn):
-            raise ValueError("With precomputed_knn, mark far neighbours as -1 to disconnect them.")
-
-    def _embed(self, job: Job) -> Array:
-        return self._lay_out(job, self._graph(job))
-
-    def _lay_out(self, job: Job, graph: Graph) -> Array:
-        """Map the rows. Near copies count as one of them, and remote ones are set apart."""
-        copies, inner, mapped = self._copies(job), job, graph
-        around = Surroundings(job.data, job.lists, copies, self.disconnection_distance)
-        if copies is not None:
-            lists = connected(copies.lists, job.data.space, self.disconnection_distance)
-            mapped = merged(graph, copies, self._fuzzy.directed(lists.lengths, job.workers))
-            inner = replace(job, data=copies.of(job.data))
-        if self._moors:
-            mapped = around.without_remote_edges(mapped, job.workers)
-        labelled, points, settings = self._arrange(inner, mapped, around)
-        if copies is not None:
-            points = with_copies(points, copies, job.data, job.rng)
-        if isinstance(self.init, str) or settings.n_epochs:
-            points -= points[job.data.places].mean(axis=0, dtype=float)
-        graph = labelled if mapped is graph else self._supervise(job, graph)[0]
-        return self._finish(job, graph, points, settings)
-
-    def _copies(self, job: Job) -> Copies | None:
-        """Return the near copies to map as one row, unless that would lose most of the classes."""
-        if job.copies is None or self.n_epochs == 0:
-            return None
-        if job.y is None or not self.target_weight or self.target_metric != "categorical":
-            return job.copies
-        own = supervised.classes_of(job.y, job.data)
-        shared = supervised.classes_of(job.y, job.copies.of(job.data))[job.copies.groups]
-        return job.copies if 2 * np.sum(shared >= 0) >= np.sum(own >= 0) else None
-
-    @property
-    def _moors(self) -> bool:
-        """Whether islands are moved. In a start that the caller gave, they have their places."""
-        return self.n_epochs != 0 and isinstance(self.init, str)
-
-    def _arrange(
-        self, job: Job, graph: Graph, around: Surroundings
-    ) -> tuple[Graph, Array, adam.Settings]:
-        """Return the graph as the labels change it, its map, and the settings that made that."""
-        settings = self._settings(graph)
-        density = self._density(graph) if self.densmap else None
-        graph, classes = self._supervise(job, graph)
-        with job.progress.stage("start"):
-            tiles, points = self._start(job, graph)
-            if not isinstance(self.init, str) and not settings.n_epochs:
-                return graph, points.astype(np.float32), settings
-            if classes is not None and isinstance(self.init, str):
-                points = supervised.gathered(points, classes, self.target_weight)
-            points = scaled(points, graph, job.rng, not self._rough) * np.float32(self.spread)
-        with job.progress.stage("layout", settings.n_epochs) as advance:
-            points = self._optimize(job, graph, tiles, points, settings, density, advance)
-            if self._moors:
-                points = moored(points, graph, around, float(self.spread), job.workers)
-        return graph, points, settings
-
-    def _optimize(
-        self,
-        job: Job,
-        graph: Graph,
-        tiles: Tiles,
-        points: Array,
-        settings: adam.Settings,
-        density: Density | None,
-        advance: Advance,
-    ) -> Array:
-        key, quick = new_key(job.rng), replace(settings, curve=QuickCurve(*self._curve()))
-        if self.optimizer == "sgd":
-            return sgd.optimize(graph, points, self._curve(), settings, key, advance)
-        if density:
-            return adam.optimize(tiles, points, points, quick, key, job.workers, advance, density)
-        start = points
-        if settings.n_epochs and self._gathers:
-            gather = Gathering(
-                quick, self.init == "random", job.engine.optimize, job.rng, job.workers
-            )
-            points = gather(graph, tiles, start)
-        return job.engine.optimize(tiles, points, start, quick, key, advance)
-
-    @property
-    def _gathers(self) -> bool:
-        """Whether a coarser graph is laid out first. A start that the caller gave is respected."""
-        return self.optimizer != "sgd" and not self.densmap and isinstance(self.init, str)
-
-    @property
-    def _rough(self) -> bool:
-        """Whether the start piles up distant rows, so that its broad shape means nothing."""
-        return isinstance(self.init, str) and self.init in ("spectral", "random")
-
-    def _density(self, graph: Graph) -> Density:
-        return Density(data_radii(graph), self.dens_lambda, self.dens_frac, self.dens_var_shift)
-
-    def _supervise(self, job: Job, graph: Graph) -> tuple[Graph, Array | None]:
-        """Return the graph as the labels change it, and the classes if there are any."""
-        if job.y is None or not self.target_weight:
-            return graph, None
-        if self.target_metric != "categorical":
-            how = supervised.NORMS[self.target_metric], self.target_weight, job.rng
-            return supervised.by_values(graph, job.y, job.data, *how), None
-        classes = supervised.classes_of(job.y, job.data)
-        if classes.max() < 0:
-            return graph, None
-        return supervised.by_classes(graph, classes, self.target_weight), classes
-
-    def _adopt(self, job: Job, embedding: Array) -> Array:
-        embedding = as_map(embedding, "embedding", (len(job.data.places), self.n_components))
-        if (embedding[job.data.firsts][job.data.places] != embedding).any():
-            warn("Equal rows of X have different coordinates; all take those of the first.")
-        graph = self._graph(job)
-        settings = self._settings(graph)
-        points = embedding[job.data.firsts].astype(np.float32)
-        unit = balanced_unit(graph, points, self._curve(), settings, job.rng)
-        return self._finish(job, graph, points, settings, unit)
-
-    def _graph(self, job: Job) -> Graph:
-        options = self.local_connectivity, self.bandwidth, self.set_op_mix_ratio
-        return self._connect(job, Fuzzy(*map(float, options)), self.disconnection_distance)
-
-    def _curve(self) -> Curve:
-        return Curve.of(self.a_, self.b_, self.spread)
-
-    def _settings(self, graph: Graph) -> adam.Settings:
-        """Fill in the parameters that were left open."""
-        if self.a is None or self.b is None:
-            self.a_, self.b_ = fit_ab(float(self.min_dist), float(self.spread))
-        else:
-            self.a_, self.b_ = float(self.a), float(self.b)
-        n, default_epochs = len(graph), (adam if self.optimizer != "sgd" else sgd).default_epochs
-        usual = default_epochs(n) * (_DENSMAP_EPOCHS if self.densmap else 1)
-        usual = adam.gathered_epochs(n) if self._gathers else usual
-        self.n_epochs_ = usual if self.n_epochs is None else int(self.n_epochs)
-        return adam.Settings(
-            self._curve(),
-            self.n_epochs_,
-            float(self.learning_rate) * (_DENSMAP_RATE if self.densmap else 1),
-            float(self.repulsion_strength) * (_DENSMAP_REPULSION if self.densmap else 1),
-            int(self.negative_sample_rate),
-            _WARM_UP if self._rough else 0.0,
-            0.0 if self._rough or not self._gathers else _TETHER * min(_TETHERED_ROWS / n, 1),
-        )
-
-    def _narrow(self, kept: Array) -> None:
-        """Place new rows among these distinct rows only."""
-        self._placer = replace(self._placer, points=self._placer.points[kept])
-
-    def _entries(self) -> dict[str, Any]:
-        return super()._entries() | {
-            "n_epochs": self.n_epochs_,
-            "curve.a": self.a_,
-            "curve.b": self.b_,
-            "curve.spread": float(self._placer.settings.curve.spread),
-        }
-
-    def _restore_curve(self, archive: Archive) -> Curve:
-        self.n_epochs_ = archive.value("n_epochs", int, 0)
-        self.a_ = archive.value("curve.a", float, 0, 1e30)
-        self.b_ = archive.value("curve.b", float, 0, 100)
-        spread = archive.value("curve.spread", float, 1e-4, 1e4)
-        return Curve.of(self.a_, self.b_, spread)
+    def _attributes(self, fitted: FittedMap) -> dict[str, Any]:
+        report = fitted.report
+        return {"a_": report["curve.a"], "b_": report["curve.b"], "n_epochs_": report["n_epochs"]}

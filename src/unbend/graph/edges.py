@@ -1,13 +1,13 @@
 """The undirected graph of neighbour lists: an edge wherever either row lists the other."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.neighbors.search import Lists
+from unbend.index.rows import NeighborLists
 from unbend.runtime.jit import Array, kernel, read_only
 from unbend.runtime.threads import Workers, block_rows, serially
 from unbend.runtime.union_find import pieces_of
@@ -34,6 +34,7 @@ class Graph:
     targets: Array
     weights: Array
     lengths: Array
+    forms: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # made once
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -54,6 +55,10 @@ class Graph:
     @functools.cached_property
     def components(self) -> Array:
         return self.pieces(0)
+
+    @property
+    def n_pieces(self) -> int:
+        return int(self.components.max()) + 1
 
 
 @kernel
@@ -101,7 +106,7 @@ def _fill(
                 out_weights[edge], out_lengths[edge] = weights[row, slot], lengths[row, slot]
 
 
-def undirected(lists: Lists, mutual: Array, weights: Array, workers: Workers) -> Graph:
+def undirected(lists: NeighborLists, mutual: Array, weights: Array, workers: Workers) -> Graph:
     """Give every one-way edge its way back. Mutual edges must already agree on their weight."""
     indices, n = lists.indices, len(mutual)
     starts = np.zeros(n + 1, np.int64)
@@ -117,7 +122,7 @@ def undirected(lists: Lists, mutual: Array, weights: Array, workers: Workers) ->
     return Graph(*map(read_only, (starts, *edges)))
 
 
-def either_way(lists: Lists, weights: Array, workers: Workers) -> Graph:
+def either_way(lists: NeighborLists, weights: Array, workers: Workers) -> Graph:
     """Count an edge once, whether one end lists it or both. `weights` must be symmetric."""
     mutual = returned_weights(lists.indices, weights, workers) >= 0
     return undirected(lists, mutual, weights, workers)
@@ -131,7 +136,7 @@ def longest_edge(lengths: Array) -> float:
     return _OUTLYING * float(np.quantile(furthest, _USUAL, method="lower")) or 1.0
 
 
-def length_graph(lists: Lists, longest: float, workers: Workers) -> Graph:
+def length_graph(lists: NeighborLists, longest: float, workers: Workers) -> Graph:
     """Make the graph for methods that keep distances."""
     lengths = np.minimum(lists.lengths, np.float32(longest))
-    return either_way(Lists(lists.indices, lengths), np.ones_like(lengths), workers)
+    return either_way(NeighborLists(lists.indices, lengths), np.ones_like(lengths), workers)

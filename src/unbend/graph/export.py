@@ -2,12 +2,15 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.data.sparse_rows import matrix_entries, matrix_from
 from unbend.graph.edges import Graph
-from unbend.neighbors.search import Distinct
+from unbend.index.rows import IndexedRows
+from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.threads import serially
 
@@ -54,7 +57,7 @@ class FittedWeights:
     firsts: Array
 
     @classmethod
-    def of(cls, graph: Graph, data: Distinct) -> "FittedWeights":
+    def of(cls, graph: Graph, data: IndexedRows) -> "FittedWeights":
         return cls((graph.starts, graph.targets, graph.weights), data.places, data.firsts)
 
     def _matrix(self, whole: bool) -> sp.csr_matrix:
@@ -87,3 +90,14 @@ class LoadedWeights:
 
 
 Weights = FittedWeights | LoadedWeights
+
+
+def graph_entries(weights: Weights) -> dict[str, Any]:
+    return matrix_entries("graph", weights.upper)
+
+
+def graph_from(archive: Archive, n: int) -> Weights:
+    upper = sp.csr_matrix(matrix_from(archive, "graph", n))
+    if upper.shape[0] != n:
+        raise archive.damaged("its graph does not have a row for each training row")
+    return LoadedWeights(upper)

@@ -1,17 +1,16 @@
 """UMAP's fuzzy graph (McInnes, Healy and Melville 2018)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from unbend.graph.edges import Graph, returned_weights, undirected
-from unbend.neighbors.search import Lists
+from unbend.index.rows import NeighborLists
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import WIDTH, Lanes, depth_of, full
-from unbend.runtime.lanes_math import exp2
-from unbend.runtime.lanes_memory import aligned, load, store
-from unbend.runtime.ops import if_less, sqrt
+from unbend.runtime.lanes.functions import exp2
+from unbend.runtime.lanes.memory import aligned, load, store
+from unbend.runtime.lanes.ops import if_less, sqrt
+from unbend.runtime.lanes.vector import ONE, WIDTH, Lanes, full
 from unbend.runtime.threads import Workers, block_rows
 
 # Sigma is bisected in units of the row's mean distance, so the data's scale cannot matter and,
@@ -20,7 +19,6 @@ LEAST_SIGMA, MOST_SIGMA = 1e-3, 1e6
 BISECTIONS = 22  # of that range in logarithms: a relative 5e-6
 _NEGLIGIBLE = 1e-30  # a weight below this is no edge
 _LOG2_E = float(np.log2(np.e))
-_ONE = depth_of(1)
 
 
 @kernel
@@ -58,25 +56,32 @@ def bisect(total: Lanes, target: float, low: Lanes, high: Lanes) -> tuple[Lanes,
 @kernel
 def _weigh(lo: int, hi: int, gaps: Array, target: float) -> None:
     for tile in range(lo, hi):
-        low, high = full(np.float32(LEAST_SIGMA), _ONE), full(np.float32(MOST_SIGMA), _ONE)
+        low, high = full(np.float32(LEAST_SIGMA), ONE), full(np.float32(MOST_SIGMA), ONE)
         for _ in range(BISECTIONS):
-            total = full(np.float32(0), _ONE)
+            total = full(np.float32(0), ONE)
             for slot in range(gaps.shape[1]):
-                total += membership(load(gaps, (tile, slot), _ONE), low, high)
+                total += membership(load(gaps, (tile, slot), ONE), low, high)
             low, high = bisect(total, target, low, high)
         for slot in range(gaps.shape[1]):
-            store(gaps, (tile, slot), membership(load(gaps, (tile, slot), _ONE), low, high))
+            store(gaps, (tile, slot), membership(load(gaps, (tile, slot), ONE), low, high))
 
 
-def weigh(gaps: Array, target: float, workers: Workers) -> Array:
+def weigh(gaps: Array, target: float, workers: Workers) -> None:
     """Turn gaps of shape (tiles, neighbours, 16) into weights that sum to `target`, in place."""
-    workers.run(
-        _weigh, len(gaps), block_rows(16 * BISECTIONS * gaps.shape[1]) // WIDTH, gaps, target
-    )
-    return gaps
+    block = block_rows(16 * BISECTIONS * gaps.shape[1]) // WIDTH
+    workers.run(_weigh, len(gaps), block, gaps, target)
 
 
-Weigh = Callable[[Array, float, Workers], Array]
+def by_row(tiled: Array, n: int, workers: Workers) -> Array:
+    """Turn such weights into a list for each row, in the same memory."""
+    count, others, _ = tiled.shape
+    lists = tiled.reshape(count, WIDTH, others)
+
+    def turn(lo: int, hi: int) -> None:
+        lists[lo:hi] = tiled[lo:hi].swapaxes(1, 2).copy()
+
+    workers.run(turn, count, block_rows(1024 * others))
+    return lists.reshape(count * WIDTH, others)[:n]
 
 
 @dataclass(frozen=True)
@@ -85,24 +90,25 @@ class Fuzzy:
     bandwidth: float = 1.0
     set_op_mix_ratio: float = 1.0
 
-    def directed(self, lengths: Array, workers: Workers, weigh: Weigh = weigh) -> Array:
-        """Weigh each row's neighbours, from that row's distances alone."""
+    def gaps(self, lengths: Array, workers: Workers) -> tuple[Array, float]:
+        """Return what `weigh` takes. A row's weights will depend on its own distances alone."""
         n, others = lengths.shape
         gaps = aligned((-(-n // WIDTH), others, WIDTH), np.float32)
         connectivity = float(self.local_connectivity)
         workers.run(_measure_gaps, n, block_rows(16 * others), lengths, connectivity, gaps)
-        weights = weigh(gaps, float(np.log2(others + 1) * self.bandwidth), workers)
-        by_row = weights.reshape(len(gaps), WIDTH, others)  # the same memory
+        return gaps, float(np.log2(others + 1) * self.bandwidth)
 
-        def turn(lo: int, hi: int) -> None:
-            by_row[lo:hi] = weights[lo:hi].swapaxes(1, 2).copy()
+    def directed(self, lengths: Array, workers: Workers) -> Array:
+        """Weigh each row's neighbours."""
+        gaps, target = self.gaps(lengths, workers)
+        weigh(gaps, target, workers)
+        return by_row(gaps, len(lengths), workers)
 
-        workers.run(turn, len(gaps), block_rows(1024 * others))
-        return by_row.reshape(len(gaps) * WIDTH, others)[:n]
+    def graph(self, lists: NeighborLists, workers: Workers) -> Graph:
+        return self.joined(lists, self.directed(lists.lengths, workers), workers)
 
-    def graph(self, lists: Lists, workers: Workers, weigh: Weigh = weigh) -> Graph:
+    def joined(self, lists: NeighborLists, weights: Array, workers: Workers) -> Graph:
         """Mix the fuzzy union and the fuzzy intersection of the two directions of each edge."""
-        weights = self.directed(lists.lengths, workers, weigh)
         returned = returned_weights(lists.indices, weights, workers)
         mutual, mix = returned >= 0, np.float32(self.set_op_mix_ratio)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unbend.graph.edges import Graph, either_way
-from unbend.neighbors.search import Lists
+from unbend.index.rows import NeighborLists
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
@@ -24,6 +24,6 @@ def exponents(lengths: Array, own_sigmas: Array, their_sigmas: Array) -> Array:
         return (lengths / own_sigmas) * (lengths / their_sigmas)
 
 
-def gaussian_graph(lists: Lists, sigmas: Array, workers: Workers) -> Graph:
+def gaussian_graph(lists: NeighborLists, sigmas: Array, workers: Workers) -> Graph:
     weights = np.exp(-exponents(lists.lengths, sigmas[:, None], sigmas[lists.indices]))
     return either_way(lists, weights, workers)

@@ -4,8 +4,8 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.keys import below, mix
-from unbend.runtime.lanes_memory import prefetch
+from unbend.runtime.lanes.memory import prefetch
+from unbend.runtime.seeds import below, mix
 
 _ROWS_AT_ONCE = 1 << 18  # between chances for Ctrl-C
 _DRAWS = 3  # the least of so many waiting rows bounds a batch, at about their first quartile

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unbend.graph.edges import Graph
-from unbend.neighbors.copies import Copies
+from unbend.graph.near_copies import NearCopies
 from unbend.runtime.jit import Array, read_only
 
 
@@ -11,7 +11,7 @@ def _ends(graph: Graph) -> tuple[Array, Array]:
     return np.repeat(np.arange(len(graph), dtype=np.int32), np.diff(graph.starts)), graph.targets
 
 
-def merged(graph: Graph, copies: Copies, weights: Array) -> Graph:
+def merged(graph: Graph, copies: NearCopies, weights: Array) -> Graph:
     """Keep the edges between single rows, and add the new lists, which have these weights."""
     n, found = len(copies.firsts), copies.lists
     anew = np.zeros(n, bool)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unbend.graph.edges import Graph
-from unbend.neighbors.search import Distinct
+from unbend.index.rows import IndexedRows
 from unbend.runtime.jit import Array, read_only
 
 NORMS = {"l1": 1, "manhattan": 1, "l2": 2, "euclidean": 2}
@@ -28,7 +28,7 @@ def unlabelled(label: Any) -> bool:
     return label is None or str(label) in ("-1", "-1.0", "nan", "<NA>")
 
 
-def classes_of(y: Any, data: Distinct) -> Array:
+def classes_of(y: Any, data: IndexedRows) -> Array:
     """Number the classes of the distinct rows. -1 is no label, or equal rows that disagree."""
     y = _one_per_row(y, len(data.places))
     if y.shape[1] != 1:
@@ -76,7 +76,7 @@ def by_classes(graph: Graph, classes: Array, weight: float) -> Graph:
 
 
 def by_values(
-    graph: Graph, y: Any, data: Distinct, norm: int, weight: float, rng: np.random.Generator
+    graph: Graph, y: Any, data: IndexedRows, norm: int, weight: float, rng: np.random.Generator
 ) -> Graph:
     """Two rows count as of unlike class when their values differ as much as a random pair's do."""
     y = _one_per_row(y, len(data.places))

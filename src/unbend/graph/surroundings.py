@@ -7,9 +7,11 @@ import numpy as np
 
 from unbend.graph.disconnection import connected
 from unbend.graph.edges import Graph
-from unbend.neighbors.copies import Copies, radii_of
-from unbend.neighbors.search import Distinct, Lists
-from unbend.neighbors.subset import nearest_among, searchable, unit_of
+from unbend.graph.fuzzy import Fuzzy
+from unbend.graph.merged import merged
+from unbend.graph.near_copies import NearCopies
+from unbend.index.rows import IndexedRows, NeighborLists, radii_of
+from unbend.index.subset import nearest_among, searchable, unit_of
 from unbend.runtime.jit import Array, kernel, read_only
 from unbend.runtime.threads import Workers, block_rows
 
@@ -45,9 +47,9 @@ def _mark_near(
 class Surroundings:
     """The graph has a row for each group of `copies`, or else for each row of `data`."""
 
-    data: Distinct
-    lists: Lists
-    copies: Copies | None
+    data: IndexedRows
+    lists: NeighborLists
+    copies: NearCopies | None
     limit: float | None  # the distance at which rows are disconnected
 
     @functools.cached_property
@@ -55,6 +57,13 @@ class Surroundings:
         """The radius of each neighbourhood, but at least the usual one. Infinite if unknown."""
         radii = radii_of(self.lists) if self.copies is None else self.copies.radii
         return np.maximum(radii, np.median(radii[:: len(radii) // _SAMPLE + 1]) or np.inf)
+
+    def merged(self, graph: Graph, fuzzy: Fuzzy, workers: Workers) -> tuple[IndexedRows, Graph]:
+        """Return the data and its graph with one row for each group of copies."""
+        if (copies := self.copies) is None:
+            return self.data, graph
+        lengths = connected(copies.lists, self.data.space, self.limit).lengths
+        return copies.of(self.data), merged(graph, copies, fuzzy.directed(lengths, workers))
 
     def without_remote_edges(self, graph: Graph, workers: Workers) -> Graph:
         """Drop the edges that would draw a remote row into a cluster, since it has none better."""

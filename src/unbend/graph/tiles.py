@@ -7,15 +7,14 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.runtime.jit import Array, kernel
-from unbend.runtime.lanes import WIDTH, Depth, depth_of, full
-from unbend.runtime.lanes_memory import aligned, gather, load, padded_columns, scatter
-from unbend.runtime.ops import multiply_add
+from unbend.runtime.lanes.memory import aligned, gather, load, padded_columns, scatter
+from unbend.runtime.lanes.ops import multiply_add
+from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, depth_of, full
 from unbend.runtime.threads import Workers
 
 # Rows are sorted by degree within runs of this length: long enough that a tile's rows have about
 # as many edges, short enough that they still share neighbours in the cache.
 _RUN = 512
-_ONE = depth_of(1)
 
 
 class Tiles(NamedTuple):
@@ -46,6 +45,8 @@ def _pack(lo: int, hi: int, starts: Array, targets: Array, weights: Array, tiles
 
 
 def tile(graph: Graph, workers: Workers) -> Tiles:
+    if "tiles" in graph.forms:
+        return graph.forms["tiles"]
     n, starts = len(graph), graph.starts
     counts = np.full(-(-n // _RUN) * _RUN, -1)
     counts[:n] = np.diff(starts)
@@ -61,7 +62,7 @@ def tile(graph: Graph, workers: Workers) -> Tiles:
         aligned(slots, np.float32),
     )
     workers.run(_pack, len(order), _RUN, starts, graph.targets, graph.weights, tiles)
-    return tiles
+    return graph.forms.setdefault("tiles", tiles)
 
 
 def tile_lists(indices: Array, weights: Array) -> Tiles:
@@ -110,9 +111,9 @@ def _average(lo: int, hi: int, tiles: Tiles, now: Array, out: Array, depth: Dept
         total = full(np.float32(0), depth)
         for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
             there = gather(now, tiles.targets, slot, depth)
-            total = multiply_add(there, load(tiles.weights, slot, _ONE), total)
+            total = multiply_add(there, load(tiles.weights, slot, ONE), total)
         total += gather(now, tiles.rows, tile, depth)
-        scatter(out, tiles.rows, tile, total / (load(tiles.degrees, tile, _ONE) + 1))
+        scatter(out, tiles.rows, tile, total / (load(tiles.degrees, tile, ONE) + 1))
 
 
 def smooth(tiles: Tiles, points: Array, passes: int, workers: Workers) -> Array:

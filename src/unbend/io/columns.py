@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from unbend.data.sample import dense
 from unbend.io.rows import Rows
-from unbend.preprocessing.sample import dense
 from unbend.runtime.text import listed
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from unbend.data.sample import dense
 from unbend.io.columns import alike, expanded
 from unbend.io.numbers import NumberReader, Numbers, is_text
 from unbend.io.roles import CATEGORIES, GUESSES, LABEL, check_numbers, reason_to_carry
 from unbend.io.rows import Options, Rows, of_matrix, unique_names, unnamed
 from unbend.io.totals import Totals
 from unbend.preprocessing.categories import coded
-from unbend.preprocessing.sample import dense
 from unbend.runtime.jit import Array
 from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
@@ -109,7 +109,9 @@ def select(rows: Rows, choice: Choice, options: Options) -> Rows:
             carried[name] = rows.columns[name]
             by_reason[reason].append(name)
     _report(list(features), by_reason, choice, options)
-    source = replace(rows.source, columns=list(names), decimals=reader.marks_of(features, numbers))
+    units = [numbers[name].unit if name in numbers else "" for name in features]
+    marks = reader.marks_of(features, numbers)
+    source = replace(rows.source, columns=list(names), decimals=marks, units=units)
     matrix = np.array(list(features.values())).T
     return replace(
         rows, columns=carried, matrix=matrix, names=list(features), levels=levels, source=source

@@ -46,49 +46,75 @@ def _are_words(cells: Any) -> bool:
     return bool(pc.any(pc.match_substring_regex(cells, r"[^-+\d.,]")).as_py())
 
 
+def _count_rows(cells: Any) -> bool:
+    counted = (pa.array(np.arange(first, first + len(cells))).cast(cells.type) for first in (0, 1))
+    return any(map(cells.equals, counted))
+
+
+def _moves(ours: Any, theirs: Any) -> bool:
+    return bool((np.abs(as_numpy(_places(ours, theirs)) - np.arange(len(ours))) > 0).any())
+
+
+def _differ(ours: Any, theirs: Any) -> bool:
+    return pc.mean(pc.equal(ours, theirs).fill_null(True)).as_py() < _MOSTLY
+
+
 def disagreeing(first: Rows, second: Rows) -> list[str]:
-    """Return the columns that two tables of one length both have, but in different orders."""
+    """Return the columns that a table and its map both have, but in different orders."""
+    return [
+        name
+        for name, pair in _shared(first, second).items()
+        if f"input_{name}" not in second.columns  # then the map's own column took its name
+        and (_differ(*pair) or (_is_key(pair[1]) and _moves(*pair)))
+    ]
 
-    def differ(ours: Any, theirs: Any) -> bool:
-        moves = np.abs(as_numpy(_places(ours, theirs)) - np.arange(len(ours)))
-        if _is_key(theirs) and (moves > 0).any():
-            return True
-        return pc.mean(pc.equal(ours, theirs).fill_null(True)).as_py() < _MOSTLY
 
-    return [name for name, cells in _shared(first, second).items() if differ(*cells)]
+def _first_columns(rows: Rows, extra: Rows) -> dict[tuple[str, ...], Any]:
+    """Return the two first columns as a key, if they hold the same names under two headings."""
+    if not rows.columns or len(extra.columns) < 2:
+        return {}
+    own, other = next(iter(rows.columns)), next(iter(extra.columns))
+    if own not in _comparable(rows) or other not in _comparable(extra):
+        return {}
+    ours, theirs = pair = _pair(rows, extra, own, other)
+    if not _is_key(theirs) or (missing := _places(*pair).null_count) == len(rows):
+        return {}
+    # Numbers can match by chance, as row numbers from 0 and from 1 do.
+    are_ids = _is_key(ours) and 2 * missing < len(rows) and not any(map(_count_rows, pair))
+    return (
+        {(other,): pair} if _are_words(theirs) or are_ids or (_is_key(ours) and not missing) else {}
+    )
 
 
 def _key(rows: Rows, extra: Rows) -> tuple[list[str], Any] | None:
     """Return the annotations' columns that tell their rows apart, and the place of each row."""
     shared = _shared(rows, extra)
-    keys: dict[tuple[str, ...], Any] = {
-        (n,): pair for n, pair in shared.items() if _is_key(pair[1])
-    }
-    if not keys and len(shared) > 1:  # such as a subject and a visit
-        tab, sides = pa.scalar("\t", pa.large_string()), zip(*shared.values(), strict=True)
-        ours, theirs = (
-            pc.binary_join_element_wise(*side, tab, null_handling="replace") for side in sides
-        )
-        keys = {tuple(shared): (ours, theirs)} if _is_key(theirs) else {}
-    if not shared and rows.columns and len(extra.columns) > 1:
-        own, other = next(iter(rows.columns)), next(iter(extra.columns))
-        ours, theirs = _pair(rows, extra, own, other)
-        # Numbers under two names can match by chance, as row numbers from 0 and from 1 do.
-        is_sure = _are_words(theirs) or (_is_key(ours) and not _places(ours, theirs).null_count)
-        if is_sure and _is_key(theirs) and _places(ours, theirs).null_count < len(rows):
-            keys = {(other,): (ours, theirs)}
-    places = {names: _places(*cells) for names, cells in keys.items()}
+    keys: dict[Any, Any] = {
+        (name,): pair for name, pair in shared.items() if _is_key(pair[1])
+    } | _first_columns(rows, extra)
+    if len(parts := {name: pair for name, pair in shared.items() if not _is_key(pair[1])}) > 1:
+        tab, sides = pa.scalar("\t", pa.large_string()), zip(*parts.values(), strict=True)
+        pair = [pc.binary_join_element_wise(*side, tab, null_handling="replace") for side in sides]
+        keys |= {tuple(parts): pair} if _is_key(pair[1]) else {}  # such as a subject and a visit
 
     def trust(names: tuple[str, ...]) -> tuple[bool, ...]:
         """Row numbers match in any two files, so every other key goes first."""
-        matches = 2 * places[names].null_count < len(rows)
-        moves = not np.array_equal(as_numpy(places[names]), np.arange(len(rows)))
-        return matches, _are_words(keys[names][1]), _is_key(keys[names][0]), moves
+        ours, theirs = keys[names]
+        matches, is_name = 2 * _places(ours, theirs).null_count < len(rows), not _count_rows(theirs)
+        return (
+            matches,
+            is_name,
+            len(names) == 1,
+            _are_words(theirs),
+            _is_key(ours),
+            _moves(ours, theirs),
+        )
 
-    return (list(best := max(keys, key=trust)), places[best]) if keys else None
+    return (list(best := max(keys, key=trust)), _places(*keys[best])) if keys else None
 
 
 def _lined_up(extra: Rows, rows: Rows, say: Callable[[str], None]) -> Columns:
+    shared = _shared(rows, extra)
     if key := _key(rows, extra):
         (names, places), n = key, len(rows)
         if not (found := n - places.null_count):
@@ -96,8 +122,12 @@ def _lined_up(extra: Rows, rows: Rows, say: Callable[[str], None]) -> Columns:
         (say if found == n else warn)(
             f"Joined the annotations by {listed(names)}: {found:,} of {n:,} rows match."
         )
+        others = {name: pair for name, pair in shared.items() if not _count_rows(pair[1])}
+        if odd := [
+            name for name, (ours, theirs) in others.items() if _differ(ours, theirs.take(places))
+        ]:
+            warn(f"The annotations differ from the input in {listed(odd)}. The input's are kept.")
         return {name: c.take(places) for name, c in extra.columns.items() if name not in names}
-    shared = _shared(rows, extra)
     if differing := [name for name, (ours, theirs) in shared.items() if not ours.equals(theirs)]:
         raise ValueError(
             f"Its rows are not the input's, and {differing[0]!r} does not tell them apart."

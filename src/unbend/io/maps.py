@@ -49,10 +49,12 @@ def read_map(path: str, options: Options) -> tuple[Array, Rows, bool]:
             )
         else:
             found = select(rows, Choice(), replace(options, say=silence))
-            if len(axes := found.names or []) > _MOST_AXES:
+            fractional = (found.matrix % 1 > 0).any(axis=0)  # whole numbers beside those are labels
+            kept = np.flatnonzero(fractional | (fractional.sum() < 2))
+            if len(axes := [(found.names or [])[at] for at in kept]) > _MOST_AXES:
                 raise ValueError(
                     f"Name its coordinates {AXIS}1, {AXIS}2: they could be {listed(axes)}."
                 )
-            points = found.matrix
+            points = found.matrix[:, kept]
     others = {name: column for name, column in rows.columns.items() if name not in axes}
     return points.astype(float), replace(rows, columns=others), ours

@@ -27,8 +27,14 @@ class Matcher:
     def __init__(self, model: Expected, rows: Rows, options: Options) -> None:
         self._model, self._options, self._totals = model, options, Totals()
         self._alignment: Alignment | None = None
+        if rows.is_counts and model.source.is_normalised and model.genes is None:
+            raise ValueError("It holds raw counts. Normalise them as the model's cells were.")
         loadings, self._sources = model.source.loadings, []
-        if loadings and rows.names and (len(rows.names) != model.count or rows.source.part == "X"):
+        if (
+            loadings
+            and rows.names
+            and (len(rows.names) != model.count or rows.source.part == loadings.layer)
+        ):
             genes = Genes(rows.matrix, rows.names, rows.notes)
             self._alignment = loadings.expression.alignment(genes)
             options.say("Projected the genes onto the model's principal components.")
@@ -61,6 +67,14 @@ class Matcher:
     def _of_table(self, rows: Rows, names: list[str]) -> Rows:
         levels = self._model.levels
         numbers = self._reader.read(rows, [n for at, n in enumerate(names) if at not in levels])
+        for name, known in zip(names, self._model.source.units, strict=False):
+            if name in numbers and (unit := numbers[name].unit) != known:
+                if unit and known:
+                    raise ValueError(
+                        f"Column {name!r} is in {unit}, but the model's is in {known}."
+                    )
+                if "%" in (unit, known):
+                    warn(f"Column {name!r} has % in only one of the files. 45% is read as 0.45.")
         rows, numbers = self._totals.without(rows, numbers)
         features = [
             coded(rows.columns[name], name, levels[at])[0]

@@ -108,7 +108,8 @@ def _bare(cells: Any) -> tuple[Any, str]:
 @dataclass(frozen=True)
 class Numbers:
     values: Array  # NaN where a cell is missing or is a word
-    words: Array  # the rows whose cells are words
+    words: Array  # the rows whose cells are neither numbers nor missing
+    unit: str = ""  # that the cells were written with
 
 
 def _parse(column: Any, mark: str) -> Numbers:
@@ -124,7 +125,9 @@ def _parse(column: Any, mark: str) -> Numbers:
     cells = pc.if_else(fits, pc.replace_substring(cells, ",", "."), pa.scalar(None, cells.type))
     words = np.flatnonzero(~as_numpy(fits.fill_null(True)))
     # A spreadsheet holds 45% as 0.45, and the same table must not differ by its format.
-    return Numbers(as_numpy(pc.cast(cells, pa.float64())) / (100 if unit == "%" else 1), words)
+    return Numbers(
+        as_numpy(pc.cast(cells, pa.float64())) / (100 if unit == "%" else 1), words, unit
+    )
 
 
 def _spelling(column: Any) -> tuple[str | None, int | None]:

@@ -115,4 +115,5 @@ def read(path: str, options: Options) -> Rows:
         held += sum(getattr(part, "nbytes", 0) for part in (block.matrix, *block.columns.values()))
         check_fits(held * bool(blocks), f"Joining the rows of {path}", _TOO_LARGE)
         blocks.append(block)
-    return joined(blocks)
+    with naming(path):
+        return joined(blocks)

@@ -1,5 +1,7 @@
 """Leaves out the rows whose numbers prove that they sum up other rows."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow.compute as pc
 
@@ -10,16 +12,16 @@ from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
 
 _TOTAL = r"(?i)\b((grand|sub) ?)?totals?\b|summe|gesamt|^ *sum:? *$"
+_ONLY_TOTAL = r"(?i)^ *((grand|sub) ?)?totals?:? *$"
 _STATISTIC = r"(?i)^ *(mean|average|avg|median|sd|sem|std\.? ?(dev)?|stdev|min|max|count):? *$"
 _COLUMNS, _FOOTER = 32, 12  # that are enough for a proof; labelled rows at the end that are tried
 _NO_ACCIDENT = 5  # rows; with fewer, or with no label, every number must agree
 _ROUNDED, _PLACES = 1e-3, 10.0 ** np.arange(7)  # how closely a printed total matches
 
 
-def _labelled(rows: Rows, pattern: str) -> Array:
-    labels = [column for column in rows.columns.values() if is_text(column)][:2]
-    found = (as_numpy(pc.match_substring_regex(c, pattern).fill_null(False)) for c in labels)
-    return np.flatnonzero(sum(found, np.zeros(len(rows), int)))
+def _labelled(labels: list[Any], pattern: str) -> Array:
+    found = [as_numpy(pc.match_substring_regex(c, pattern).fill_null(False)) for c in labels]
+    return np.flatnonzero(np.any(found, axis=0))
 
 
 def _agreement(values: Array, expected: Array) -> Array:
@@ -27,7 +29,8 @@ def _agreement(values: Array, expected: Array) -> Array:
     printed = np.isclose(scaled := values[..., None] * _PLACES, scaled.round(), 0, 1e-6)
     rounding = np.where(printed, 0.501 / _PLACES, 0).max(axis=-1)
     agree = np.abs(values - expected) <= rounding + _ROUNDED * np.abs(expected)
-    return agree.sum(axis=-1) / np.isfinite(values).sum(axis=-1) * (agree & (values != 0)).any(-1)
+    telling = np.isfinite(values) & ~(agree & (values == 0))  # a 0 agrees with any empty column
+    return (agree & telling).sum(axis=-1) / telling.sum(axis=-1)
 
 
 def _zeroed(values: Array) -> tuple[Array, Array]:
@@ -50,6 +53,7 @@ class Totals:
 
     def __init__(self) -> None:
         self._above, self._section = np.zeros((3, 1)), np.zeros(1)
+        self._columns: list[str] | None = None
 
     def _subtotals(self, values: Array, labelled: Array) -> Array:
         """Return the labelled rows that sum those since the last label, if most of them do."""
@@ -77,10 +81,10 @@ class Totals:
         usual = counts, sums / counts, medians, *deviations, deviations[1] / np.sqrt(counts)
         return any(_agreement(row, statistic) == 1 for statistic in usual)
 
-    def _kept(self, rows: Rows, values: Array) -> Array:
-        kept, totals = np.ones(len(rows), bool), _labelled(rows, _TOTAL)
+    def _kept(self, rows: Rows, values: Array, names: list[Any]) -> Array:
+        kept, totals = np.ones(len(rows), bool), _labelled(names, _TOTAL)
         kept[self._subtotals(values, totals)] = False
-        labels = {int(row): _STATISTIC for row in _labelled(rows, _STATISTIC)[-_FOOTER:]}
+        labels = {int(row): _STATISTIC for row in _labelled(names, _STATISTIC)[-_FOOTER:]}
         labels |= {int(row): _TOTAL for row in (*totals[:1], *totals[-_FOOTER:])}
         extremes = []  # a real row can hold every largest value, so they need other summaries
         for row in filter(kept.item, sorted({*labels, len(rows) - 1})):
@@ -95,16 +99,27 @@ class Totals:
         if not self._above.any():  # a total may also head the table
             kept[0] = not self._summarises(values[0], _among(values[1:], kept[1:]), labels.get(0))
         self._above = self._above + _moments(_among(values, kept))
-        if doubtful := [row for row in labels if kept[row] and row == len(rows) - 1]:
-            warn(f"Kept {rows.place} {rows.numbers[doubtful[0]]}: its numbers sum up no others.")
+        named = {*_labelled(names, _ONLY_TOTAL).tolist(), *({len(rows) - 1} & labels.keys())}
+        if doubtful := [rows.numbers[row] for row in sorted(named) if kept[row]]:
+            warn(f"Kept {rows.place} {listed(doubtful)}, whose numbers sum up no rows above.")
         return kept
 
     def without(self, rows: Rows, numbers: dict[str, Numbers]) -> tuple[Rows, dict[str, Numbers]]:
-        columns = [one.values for one in numbers.values() if 2 * len(one.words) <= len(rows)]
-        if not columns or len(self._section) not in (1, len(columns[:_COLUMNS]) + 1):
+        if self._columns is None:  # row numbers are never summed
+            amounts = {
+                n: one.values for n, one in numbers.items() if 2 * len(one.words) <= len(rows)
+            }
+            self._texts = [n for n, c in rows.columns.items() if is_text(c) and n not in amounts][
+                :2
+            ]
+            self._columns = [n for n in amounts if (np.diff(amounts[n][:_FOOTER]) != 1).any()][
+                :_COLUMNS
+            ]
+        if not self._columns:
             return rows, numbers
+        values = np.array([numbers[name].values for name in self._columns], float).T
         with np.errstate(all="ignore"):
-            kept = self._kept(rows, np.array(columns[:_COLUMNS], float).T)
+            kept = self._kept(rows, values, [rows.columns[name] for name in self._texts])
         if kept.all():
             return rows, numbers
         dropped, at = listed(np.asarray(rows.numbers)[~kept]), np.flatnonzero(kept)

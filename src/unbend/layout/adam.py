@@ -1,20 +1,18 @@
 """The default optimiser: all rows move together, by Adam, at a falling rate."""
 
-import functools
-from dataclasses import dataclass
-from typing import cast
+from typing import Protocol
 
 import numpy as np
 
 from unbend.graph.tiles import Positions, Tiles
-from unbend.layout.curve import AnyCurve, Curve
-from unbend.layout.density import Density
-from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, Adam, Schedule, move_tiles
+from unbend.layout.curve import AnyCurve
+from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, RowState, Schedule, move_tiles
+from unbend.layout.plan import FEWEST_EPOCHS
+from unbend.layout.terms import Epoch, Objective
 from unbend.runtime.jit import Array
-from unbend.runtime.keys import mix
-from unbend.runtime.lanes import WIDTH
-from unbend.runtime.lanes_memory import aligned
-from unbend.runtime.progress import Advance
+from unbend.runtime.lanes.memory import aligned
+from unbend.runtime.lanes.vector import WIDTH
+from unbend.runtime.seeds import mix
 from unbend.runtime.threads import Workers, block_rows
 
 _FIRST_STEP = 2.0  # in units of the spread, at a learning rate of 1
@@ -22,108 +20,91 @@ _NEGATIVES_PER_RATE = 10  # rows sampled for each unit of `negative_sample_rate`
 _PAIR_WORK = 25  # multiply-adds that one pair costs, for each component
 # Beyond this many rows, repelling ones are slow to fetch, so more and more tiles share them.
 _CACHED_ROWS, _EVERY_TILE = 150_000, 62
-_BLOCK_TILES = 128, 2048  # a smaller block does not repay waking a thread
-
-# Small inputs get more epochs because they can afford them: the count falls from the first
-# figure to the last as a power of the rows.
-_MOST_EPOCHS, _FEWEST_EPOCHS, _LARGE_INPUT, _EPOCH_POWER = 400, 130, 70_000, 0.3
-_GATHERED = (2000, 70_000), (290, 72)  # the same, for rows whose clusters have already gathered
+_FEWEST_TILES, _MOST_TILES = 128, 2048  # in a block; fewer do not repay waking a thread
 
 
-def default_epochs(n: int) -> int:
-    epochs = _FEWEST_EPOCHS * (_LARGE_INPUT / n) ** _EPOCH_POWER
-    return int(np.clip(epochs, _FEWEST_EPOCHS, _MOST_EPOCHS))
+class Optimizer(Protocol):
+    """The state of a layout between two epochs."""
+
+    def step(self, epoch: int, workers: Workers) -> None: ...
+
+    def points(self) -> Array: ...
 
 
-def gathered_epochs(n: int) -> int:
-    return round(np.interp(np.log(n), np.log(_GATHERED[0]), _GATHERED[1]))
+def schedule_of(
+    objective: Objective, n_epochs: int, learning_rate: float, n: int, key: np.uint64, placing: bool
+) -> Schedule:
+    """Plan the epochs of a layout in which `n` rows repel."""
+    push, anchor, done = objective.push, objective.anchor, np.arange(1, n_epochs + 1)
 
+    def warming(strength: float, share: float) -> Array:
+        return (strength * np.minimum(done / max(share * n_epochs, 1), 1) ** 2).astype(np.float32)
 
-@dataclass(frozen=True)
-class Settings:
-    """What both optimisers need to know."""
-
-    curve: AnyCurve
-    n_epochs: int
-    learning_rate: float
-    repulsion_strength: float
-    negative_sample_rate: int
-    warm_up: float = 0.0  # the share of the epochs over which repulsion and the tether grow
-    tether: float = 0.0  # a spring from each row to its home, for a curve of unit spread
-
-
-@functools.lru_cache(maxsize=16)
-def schedule_of(settings: Settings, n_reference: int, key: np.uint64, placing: bool) -> Schedule:
-    n_epochs, done = settings.n_epochs, np.arange(1, settings.n_epochs + 1)
-    count = max(1, min(_NEGATIVES_PER_RATE * settings.negative_sample_rate, n_reference))
-    strength = settings.repulsion_strength * settings.negative_sample_rate / count
-    warmth = np.minimum(done / max(settings.warm_up * n_epochs, 1), 1) ** 2
-    strengths, tethers = strength * warmth, settings.tether / settings.curve.spread**2 * warmth
+    count = max(1, min(_NEGATIVES_PER_RATE * push.sample_rate, n))
+    strengths = warming(push.strength * push.sample_rate / count, push.warm_up)
+    anchors = warming(anchor.strength, anchor.warm_up) if anchor else warming(0, 0)
     # In a long run, steps as large as a short run's would let whole clusters drift.
-    first_step = _FIRST_STEP * (_FEWEST_EPOCHS / max(n_epochs, _FEWEST_EPOCHS)) ** 0.5
-    rates = first_step * settings.learning_rate * settings.curve.spread
+    first_step = _FIRST_STEP * (FEWEST_EPOCHS / max(n_epochs, FEWEST_EPOCHS)) ** 0.5
+    rates = first_step * learning_rate * objective.pull.curve.spread
     rates = rates * (1 - (done - 1) / max(n_epochs, 1)) ** 2
     rates = rates * np.sqrt(1 - SIZE_MEMORY**done) / (1 - MOMENTUM**done)  # Adam's bias correction
-    bounds = np.arange(count + 1) * n_reference // count
+    bounds = np.arange(count + 1) * n // count
     keys = (mix(key, np.arange(count + n_epochs)) >> np.uint64(33)).astype(np.int64) | 1
     stretches = np.column_stack([bounds[:-1], np.diff(bounds), keys[:count]])
-    rates, strengths, tethers = (part.astype(np.float32) for part in (rates, strengths, tethers))
-    sharing = _EVERY_TILE if placing else (n_reference // _CACHED_ROWS).bit_length()
-    return Schedule(stretches, rates, strengths, keys[count:], sharing, tethers)
+    sharing = _EVERY_TILE if placing else (n // _CACHED_ROWS).bit_length()
+    return Schedule(stretches, rates.astype(np.float32), strengths, keys[count:], sharing, anchors)
 
 
-def _at_rest(tiles: Tiles, homes: Array) -> Adam:
-    shape = len(tiles.rows), homes.shape[1], WIDTH
-    state = Adam(*(aligned(part, np.float32) for part in (shape, tiles.rows.shape, shape)))
-    state.homes[:] = homes.take(tiles.rows, 0, mode="clip").swapaxes(1, 2)
-    return state
+def _by_tile(values: Array, tiles: Tiles) -> Array:
+    tiled = aligned((len(tiles.rows), values.shape[1], WIDTH), np.float32)
+    tiled[:] = values.take(tiles.rows, 0, mode="clip").swapaxes(1, 2)
+    return tiled
 
 
-def optimize(
-    tiles: Tiles,
-    start: Array,
-    homes: Array,
-    settings: Settings,
-    key: np.uint64,
-    workers: Workers,
-    advance: Advance,
-    density: Density | None = None,
-) -> Array:
-    """Move all points together, each epoch by the positions of the one before."""
-    positions, n_tiles = Positions.of(start), len(tiles.rows)
-    state = (
-        settings.curve,
-        schedule_of(settings, len(start), key, False),
-        _at_rest(tiles, homes),
-    )
-    block = int(np.clip(-(-n_tiles // (4 * workers.count)), *_BLOCK_TILES))
-    for epoch in range(settings.n_epochs):
-        edges = tiles
-        if density and epoch >= (1 - density.share) * settings.n_epochs:
-            edges = density.tiles(tiles, positions, cast(Curve, settings.curve), workers)
-        arrays = edges, positions.now, positions.next, positions.now
-        workers.run(
-            move_tiles, n_tiles, block, *arrays, *state, (epoch, epoch + 1), positions.depth
-        )
-        positions.swap()
-        advance(1)
-    return positions.points()
+def _at_rest(tiles: Tiles, homes: Array) -> RowState:
+    homes, sizes = _by_tile(homes, tiles), aligned(tiles.rows.shape, np.float32)
+    return RowState(aligned(homes.shape, np.float32), sizes, homes, homes[:0])
+
+
+class Adam:
+    """Moves all points together, each epoch by the positions of the one before."""
+
+    def __init__(
+        self, tiles: Tiles, start: Array, objective: Objective, schedule: Schedule
+    ) -> None:
+        self._tiles, self._objective, self._schedule = objective.edges(tiles), objective, schedule
+        self._positions, self._state = Positions.of(start), _at_rest(tiles, objective.homes(start))
+
+    def step(self, epoch: int, workers: Workers) -> None:
+        tiles, at, state, curves = self._tiles, self._positions, self._state, self._objective.curves
+        if self._objective.adjustments:
+            turn = Epoch(epoch, len(self._schedule.rates), at, curves[0], workers, tiles)
+            for adjust in self._objective.adjustments:
+                adjust(turn)
+            tiles = turn.edges
+            if turn.forces is not None:
+                state = state._replace(further=_by_tile(turn.forces, tiles))
+        block = min(max(-(-len(tiles.rows) // (4 * workers.count)), _FEWEST_TILES), _MOST_TILES)
+        arguments = at.now, at.next, at.now, curves, self._schedule, state, (epoch, epoch + 1)
+        workers.run(move_tiles, len(tiles.rows), block, tiles, *arguments, at.depth)
+        at.swap()
+
+    def points(self) -> Array:
+        return self._positions.points()
 
 
 def settle(
     tiles: Tiles,
     start: Array,
     reference: Array,
-    settings: Settings,
-    key: np.uint64,
+    curve: AnyCurve,
+    schedule: Schedule,
     workers: Workers,
 ) -> Array:
     """Move each point alone among the fixed, padded `reference`."""
-    positions, schedule = Positions.of(start), schedule_of(settings, len(reference) - 1, key, True)
-    arrays = tiles, positions.now, positions.now, reference
-    state = settings.curve, schedule, _at_rest(tiles, start)
-    pairs = settings.n_epochs * (tiles.starts[1] + len(schedule.stretches))
+    at, epochs = Positions.of(start), (0, len(schedule.rates))
+    pairs = epochs[1] * (tiles.starts[1] + len(schedule.stretches))
     block = block_rows(pairs * _PAIR_WORK * start.shape[1], most=1024) // WIDTH
-    epochs = 0, settings.n_epochs
-    workers.run(move_tiles, len(tiles.rows), block, *arrays, *state, epochs, positions.depth)
-    return positions.points()
+    arguments = at.now, at.now, reference, (curve, curve), schedule, _at_rest(tiles, start), epochs
+    workers.run(move_tiles, len(tiles.rows), block, tiles, *arguments, at.depth)
+    return at.points()

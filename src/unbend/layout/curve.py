@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import curve_fit
 
-from unbend.runtime.jit import compile_methods, inline
-from unbend.runtime.lanes import Lanes
-from unbend.runtime.lanes_math import crude_power, exp, log, rough_power
-from unbend.runtime.ops import dot, if_less, maximum, minimum, sqrt
+from unbend.runtime.jit import inline, method_caller
+from unbend.runtime.lanes.functions import crude_power, exp, log, rough_power
+from unbend.runtime.lanes.ops import dot, if_less, maximum, minimum, sqrt
+from unbend.runtime.lanes.vector import Lanes
 
 # The method's own constants, for a curve of unit spread.
 _SOFTENING = 1e-3  # added to a squared distance, so that repulsion stays finite
 _FORCE_LIMIT = 4.0  # along each axis, for one pair
 _TOUCHING = 1e-12  # the same for attraction; it only has to avoid 0 / 0
+
+pull_of, push_of, _power_of = map(method_caller, ("pull", "push", "power"))
 
 
 @functools.lru_cache(maxsize=64)
@@ -51,12 +53,23 @@ class Curve(NamedTuple):
 
     def pull(self, offset: Lanes) -> Lanes:
         squared = dot(offset, offset) + self.touching
-        return offset * attraction(self, squared, self.power(squared))
+        return offset * attraction(self, squared, _power_of(self, squared))
 
     def push(self, offset: Lanes) -> Lanes:
         squared = dot(offset, offset) + self.softening
-        force = offset * repulsion(self, squared, self.power(squared))
+        force = offset * repulsion(self, squared, _power_of(self, squared))
         return minimum(maximum(force, -self.limit), self.limit)
+
+
+def umap_curve(min_dist: float = 0.1, spread: float = 1.0) -> Curve:
+    """Return UMAP's similarity curve, for the terms of a layout.
+
+    Parameters
+    ----------
+    min_dist, spread
+        As in `unbend.UMAP`.
+    """
+    return Curve.of(*fit_ab(float(min_dist), float(spread)), spread)
 
 
 class QuickCurve(Curve):
@@ -117,4 +130,3 @@ def pair_terms(curve: ExactCurve, offset: Lanes) -> tuple[Lanes, Lanes]:
 
 
 AnyCurve = Curve | ExactCurve
-compile_methods("power", "pull", "push")

@@ -9,18 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbend.graph.edges import Graph
-from unbend.graph.tiles import Positions, Tiles, padded
+from unbend.graph.tiles import Tiles, padded
 from unbend.layout.curve import Curve, attraction
+from unbend.layout.terms import Epoch, Objective
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import Depth, Lanes, depth_of, full
-from unbend.runtime.lanes_math import rough_power
-from unbend.runtime.lanes_memory import gather, load, scatter, store
-from unbend.runtime.ops import dot, if_less, maximum, minimum, sqrt
-from unbend.runtime.threads import Workers
+from unbend.runtime.lanes.functions import rough_power
+from unbend.runtime.lanes.memory import gather, load, scatter, store
+from unbend.runtime.lanes.ops import dot, if_less, maximum, minimum, sqrt
+from unbend.runtime.lanes.vector import ONE, Depth, Lanes, full
 
 _BLOCK_TILES = 512
 _LEAST = 1e-8  # keeps the logarithm of a radius finite
-_ONE = depth_of(1)
 
 
 @inline
@@ -34,7 +33,7 @@ def _edge(
     return (
         squared,
         powered,
-        if_less(0.0, load(tiles.weights, slot, _ONE), 1 / (1 + curve.a * powered), 0.0),
+        if_less(0.0, load(tiles.weights, slot, ONE), 1 / (1 + curve.a * powered), 0.0),
     )
 
 
@@ -50,7 +49,7 @@ def _radii(
 ) -> None:
     for tile in range(lo, hi):
         here = gather(points, tiles.rows, tile, depth)
-        total = spread = full(np.float32(0), _ONE)
+        total = spread = full(np.float32(0), ONE)
         for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
             squared, _, similarity = _edge(tiles, slot, here, points, curve)
             total, spread = total + similarity, spread + similarity * squared
@@ -71,21 +70,26 @@ def _reweigh(
 ) -> None:
     for tile in range(lo, hi):
         here = gather(points, tiles.rows, tile, depth)
-        own = gather(factors[0], tiles.rows, tile, _ONE), gather(factors[1], tiles.rows, tile, _ONE)
+        own = gather(factors[0], tiles.rows, tile, ONE), gather(factors[1], tiles.rows, tile, ONE)
         for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
             squared, powered, similarity = _edge(tiles, slot, here, points, curve)
-            by_total = own[0] + gather(factors[0], tiles.targets, slot, _ONE)
-            by_spread = own[1] + gather(factors[1], tiles.targets, slot, _ONE)
+            by_total = own[0] + gather(factors[0], tiles.targets, slot, ONE)
+            by_spread = own[1] + gather(factors[1], tiles.targets, slot, ONE)
             decay = curve.b * (1 - similarity)
             outward = similarity * (by_spread * (1 - decay) + by_total * decay / squared)
-            weight = load(tiles.weights, slot, _ONE)
+            weight = load(tiles.weights, slot, ONE)
             limit = weight * curve.limit / sqrt(squared)
             outward = minimum(maximum(outward, 0 - limit), limit)
             store(out, slot, weight - outward / attraction(curve, squared, powered))
 
 
 def data_radii(graph: Graph) -> Array:
-    """Return the logarithm of each row's weighted mean squared distance to its neighbours."""
+    """Return the logarithm of each row's weighted mean squared distance to its neighbours.
+
+    Parameters
+    ----------
+    graph : Graph
+    """
     weights = graph.weights.astype(float)
     sums = (
         graph.matrix(values) @ np.ones(len(graph))
@@ -99,14 +103,31 @@ def data_radii(graph: Graph) -> Array:
 
 @dataclass(frozen=True)
 class Density:
-    radii: Array  # in the data
-    strength: float
-    share: float  # of the epochs, at the end
-    variance_shift: float
+    """densMAP's term, which makes each row's radius in the map follow its radius in the data.
 
-    def tiles(self, tiles: Tiles, positions: Positions, curve: Curve, workers: Workers) -> Tiles:
-        """Return tiles whose weights add the gradient of the correlation of the radii."""
+    Parameters
+    ----------
+    radii : the result of `data_radii`
+    strength, share, variance_shift : float, default=2.0, 0.3, 0.1
+        UMAP's `dens_lambda`, `dens_frac` and `dens_var_shift`.
+    """
+
+    radii: Array
+    strength: float = 2.0
+    share: float = 0.3
+    variance_shift: float = 0.1
+
+    def add_to(self, objective: Objective) -> None:
+        objective.adjustments.append(self._adjust)
+
+    def _adjust(self, epoch: Epoch) -> None:
+        """Add the gradient of the correlation of the radii to the weights of the edges."""
+        if epoch.number < (1 - self.share) * epoch.count:
+            return
+        tiles, positions, curve, workers = epoch.edges, epoch.positions, epoch.curve, epoch.workers
         n, count, points = len(self.radii), len(tiles.rows), positions.now
+        if n != len(points) - 1:
+            raise ValueError(f"Density has {n} radii, but the layout has {len(points) - 1} rows.")
         total, spread = padded(np.zeros((n, 1))), padded(np.zeros((n, 1)))
         workers.run(
             _radii, count, _BLOCK_TILES, tiles, points, curve, (total, spread), positions.depth
@@ -125,4 +146,4 @@ class Density:
         workers.run(
             _reweigh, count, _BLOCK_TILES, tiles, points, curve, factors, weights, positions.depth
         )
-        return tiles._replace(weights=weights)
+        epoch.edges = tiles._replace(weights=weights)

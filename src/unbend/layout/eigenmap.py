@@ -19,14 +19,8 @@ _SMALL_GRAPH, _FINE, _COARSE = 5000, 1e-6, 1e-3
 _FAINT = 1e-6  # an edge weaker than this does not hold a piece of the graph together
 _MOST_GAIN = 2.0  # of Nyström's 1 / (1 - eigenvalue), which has a pole that only tiny graphs near
 
-_CANDIDATES = (
-    10,
-    26,
-    58,
-)  # eigenvectors searched for independent ones: each fills the solver's width
-_INDEPENDENT = (
-    0.5  # the share of an eigenvector's deviation that earlier ones must leave unexplained
-)
+_CANDIDATES = 10, 26, 58  # eigenvectors searched for independent ones; each fills the solver
+_INDEPENDENT = 0.5  # the share of an eigenvector's deviation that earlier ones must not explain
 _SAMPLE, _VOTERS = 2000, 10
 
 

@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unbend.graph.tiles import Tiles
-from unbend.layout.curve import AnyCurve
+from unbend.layout.curve import AnyCurve, pull_of, push_of
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import Depth, Lanes, depth_of, full
-from unbend.runtime.lanes_memory import broadcast_row, gather, load, prefetch, scatter, store
-from unbend.runtime.ops import dot, multiply_add, sqrt
+from unbend.runtime.lanes.memory import broadcast_row, gather, load, prefetch, scatter, store
+from unbend.runtime.lanes.ops import dot, multiply_add, sqrt
+from unbend.runtime.lanes.vector import ONE, Depth, Lanes, full
 
 # Adam's two memories. They are short because the forces on a row change as its neighbours move.
 MOMENTUM, SIZE_MEMORY = 0.7, 0.8
 _AT_REST = 1e-12  # keeps the step of a row without any force at 0
 _AHEAD = 40  # edges of a large graph come from memory, and are asked for this early
 _WORD = 2**32 - 1
-_ONE = depth_of(1)
 
 
 class Schedule(NamedTuple):
@@ -30,15 +29,16 @@ class Schedule(NamedTuple):
     strengths: Array  # of one repelling row, per unit of the moving row's degree
     keys: Array  # of 31 bits
     sharing: int  # runs of `2**sharing` tiles have the same draw
-    tethers: Array  # the pull of a row's home, per unit of its degree and of the offset
+    anchors: Array  # the pull of a row's home, per unit of its degree and of the offset
 
 
-class Adam(NamedTuple):
-    """Each row's running mean force and mean squared size, and where its tether ends, by tile."""
+class RowState(NamedTuple):
+    """Each row's mean force and squared size so far, its home and any further force, by tile."""
 
     means: Array
     sizes: Array
     homes: Array
+    further: Array  # empty if there is none
 
 
 @inline
@@ -64,8 +64,8 @@ def _pull(tiles: Tiles, tile: int, here: Lanes, reference: Array, curve: AnyCurv
     for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
         prefetch(tiles.targets, slot + _AHEAD)
         prefetch(tiles.weights, slot + _AHEAD)
-        pull = curve.pull(gather(reference, tiles.targets, slot, here) - here)
-        force = multiply_add(pull, load(tiles.weights, slot, _ONE), force)
+        pull = pull_of(curve, gather(reference, tiles.targets, slot, here) - here)
+        force = multiply_add(pull, load(tiles.weights, slot, ONE), force)
     return force
 
 
@@ -76,7 +76,7 @@ def _push(
     force = full(np.float32(0), here)
     for i in range(len(stretches)):
         other = repelling_row(stretches[i, 0], stretches[i, 1], stretches[i, 2], key, tile)
-        force += curve.push(here - broadcast_row(reference, other, here))
+        force += push_of(curve, here - broadcast_row(reference, other, here))
     return force
 
 
@@ -88,29 +88,27 @@ def move_tiles(
     moving: Array,
     out: Array,
     reference: Array,
-    curve: AnyCurve,
+    curves: tuple[AnyCurve, AnyCurve],
     schedule: Schedule,
-    adam: Adam,
+    state: RowState,
     epochs: tuple[int, int],
     depth: Depth,
 ) -> None:
     """Move the rows of some tiles from `moving` to `out`, by the forces of `reference`."""
     for tile in range(lo, hi):
         here = gather(moving, tiles.rows, tile, depth)
-        mean, size = load(adam.means, tile, depth), load(adam.sizes, tile, _ONE)
+        mean, size = load(state.means, tile, depth), load(state.sizes, tile, ONE)
         for epoch in range(epochs[0], epochs[1]):
             key, draw = schedule.keys[epoch], tile >> schedule.sharing
-            push = _push(schedule.stretches, key, draw, here, reference, curve)
-            degree, pull = (
-                load(tiles.degrees, tile, _ONE),
-                _pull(tiles, tile, here, reference, curve),
-            )
-            pull = multiply_add(
-                load(adam.homes, tile, depth) - here, degree * schedule.tethers[epoch], pull
-            )
+            push = _push(schedule.stretches, key, draw, here, reference, curves[1])
+            pull = _pull(tiles, tile, here, reference, curves[0])
+            degree, homeward = load(tiles.degrees, tile, ONE), load(state.homes, tile, depth) - here
+            pull = multiply_add(homeward, degree * schedule.anchors[epoch], pull)
             force = multiply_add(push, degree * schedule.strengths[epoch], pull)
+            if len(state.further):
+                force += load(state.further, tile, depth)
             step, mean, size = adam_step(force, mean, size, schedule.rates[epoch], len(depth))
             here += step
-        store(adam.means, tile, mean)
-        store(adam.sizes, tile, size)
+        store(state.means, tile, mean)
+        store(state.sizes, tile, size)
         scatter(out, tiles.rows, tile, here)

@@ -13,15 +13,14 @@ import numpy as np
 from unbend.graph.tiles import Tiles, padded
 from unbend.layout.curve import ExactCurve, edge_terms, pair_terms
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes import WIDTH, Depth, Lanes, depth_of, full
-from unbend.runtime.lanes_memory import aligned, gather, load, load_columns, scatter, store
+from unbend.runtime.lanes.memory import aligned, gather, load, load_columns, scatter, store
+from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, Lanes, depth_of, full
 from unbend.runtime.progress import Advance
 from unbend.runtime.threads import Workers, block_rows
 
 # Adam's settings and the limit on the gradient's norm, as in the original.
 _MOMENTUM, _SIZE_MEMORY, _EPSILON, _LONGEST_GRADIENT = 0.9, 0.95, 1e-8, 1.0
 _PAIR_WORK = 400  # multiply-adds of a scan that take as long as one pair
-_ONE = depth_of(1)
 
 
 class Sample(NamedTuple):
@@ -34,7 +33,7 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Objective:
+class ExactLoss:
     tiles: Tiles
     curve: ExactCurve
     ring: Array  # the rows, in the order of the tiles
@@ -48,7 +47,7 @@ class Objective:
     @classmethod
     def of(
         cls, tiles: Tiles, n: int, curve: ExactCurve, rate: int, strength: float, balance: bool
-    ) -> "Objective":
+    ) -> "ExactLoss":
         ring, places = tiles.rows.ravel()[:n], np.zeros(n + 1, np.int64)
         places[ring] = np.arange(n)
         sources = np.repeat(tiles.rows, np.diff(tiles.starts), axis=0)
@@ -105,7 +104,7 @@ def _differentiate(
     (weights, spans), (losses, gradient), n = edges, out, len(points) - 1
     for tile in range(lo, hi):
         here = load_columns(ring, tile * WIDTH, depth)
-        loss, slope = full(0.0, _ONE), full(0.0, depth)
+        loss, slope = full(0.0, ONE), full(0.0, depth)
         for shift in sample.shifts:
             pushing, push = pair_terms(
                 curve, here - load_columns(ring, tile * WIDTH + shift, depth)
@@ -114,8 +113,8 @@ def _differentiate(
             loss, slope = loss + pushing, slope - push - pair_terms(curve, behind)[1]
         loss, slope = loss * sample.repulsion, slope * sample.repulsion
         for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
-            attraction = load(weights, slot, _ONE) * sample.attraction
-            undone = gather(sample.hits, spans, slot, _ONE) * sample.repulsion
+            attraction = load(weights, slot, ONE) * sample.attraction
+            undone = gather(sample.hits, spans, slot, ONE) * sample.repulsion
             offset = here - gather(points, tiles.targets, slot, depth)
             more_loss, more_slope = edge_part(curve, offset, attraction, undone)
             loss, slope = loss + more_loss, slope + more_slope
@@ -126,18 +125,18 @@ def _differentiate(
 Gradient = Callable[[Any, Sample], tuple[Any, Any]]  # points and a sample to loss and gradient
 
 
-def gradient_of(objective: Objective, n_components: int, workers: Workers) -> Gradient:
-    tiles, n = objective.tiles, len(objective.ring)
-    edges = tiles.weights.astype(float), objective.spans
+def gradient_of(loss_function: ExactLoss, n_components: int, workers: Workers) -> Gradient:
+    tiles, n = loss_function.tiles, len(loss_function.ring)
+    edges = tiles.weights.astype(float), loss_function.spans
     table, gradient = (padded(np.zeros((n, n_components)), np.float64) for _ in range(2))
     ring, losses = aligned((n_components, 2 * n + WIDTH), np.float64), np.zeros(tiles.rows.shape)
-    work = _PAIR_WORK * (2 * objective.n_shifts + tiles.weights.size / n)
+    work = _PAIR_WORK * (2 * loss_function.n_shifts + tiles.weights.size / n)
     block = block_rows(work, most=max(1024, n // (4 * workers.count))) // WIDTH
 
     def differentiate(points: Array, sample: Sample) -> tuple[float, Array]:
         table[:n, :n_components] = points
-        ring[:, :n] = ring[:, n : 2 * n] = np.take(points, objective.ring, axis=0).T
-        inputs = tiles, edges, objective.curve, sample, table, ring
+        ring[:, :n] = ring[:, n : 2 * n] = np.take(points, loss_function.ring, axis=0).T
+        inputs = tiles, edges, loss_function.curve, sample, table, ring
         workers.run(
             _differentiate, len(losses), block, *inputs, (losses, gradient), depth_of(n_components)
         )
@@ -146,8 +145,8 @@ def gradient_of(objective: Objective, n_components: int, workers: Workers) -> Gr
     return differentiate
 
 
-def descend(
-    objective: Objective,
+def minimize(
+    loss_function: ExactLoss,
     differentiate: Gradient,
     points: Any,
     n_epochs: int,
@@ -159,7 +158,7 @@ def descend(
     mean = size = points * 0
     losses = []
     for done in range(1, n_epochs + 1):
-        loss, gradient = differentiate(points, objective.sample(rng))
+        loss, gradient = differentiate(points, loss_function.sample(rng))
         gradient = gradient / ((gradient**2).sum() ** 0.5 / _LONGEST_GRADIENT).clip(min=1)
         mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
         size = _SIZE_MEMORY * size + (1 - _SIZE_MEMORY) * gradient**2
@@ -167,5 +166,5 @@ def descend(
         points = points - learning_rate / (1 - _MOMENTUM**done) * mean / scale
         losses.append(loss)
         advance(1)
-    losses.append(differentiate(points, objective.sample(rng))[0])
+    losses.append(differentiate(points, loss_function.sample(rng))[0])
     return points, np.array([float(loss) for loss in losses])

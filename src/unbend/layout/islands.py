@@ -1,4 +1,4 @@
-"""Moors the islands of a finished map: groups with no edge to the rest, or hardly any.
+"""Places the islands of a finished map: groups with no edge to the rest, or hardly any.
 
 The forces say nothing about where such a group belongs, so it drifts off or stays where it started.
 Each is moved, as a whole, to the free place that is closest to its nearest outside row.
@@ -46,7 +46,7 @@ def _claim(room: Array, x: int, y: int, radius: float, reach: int) -> None:
 
 
 @kernel
-def _sound(land: Array, room: Array) -> None:
+def _measure_room(land: Array, room: Array) -> None:
     """Write each cell's distance from land, along rows, columns and diagonals (Borgefors 1986)."""
     width, height = room.shape
     for row in range(len(land)):
@@ -61,7 +61,7 @@ def _sound(land: Array, room: Array) -> None:
 
 
 @kernel
-def _find_berths(
+def _find_free_places(
     lo: int, hi: int, room: Array, radii: Array, gaps: Array, reach: float, cells: Array
 ) -> None:
     """Move each of `cells` to the nearest with room for its island, or else to the roomiest."""
@@ -81,7 +81,7 @@ def _find_berths(
         )
 
 
-def _berths(land: Array, wanted: Array, radii: Array, gaps: Array, sea: float) -> Array:
+def _free_places(land: Array, wanted: Array, radii: Array, gaps: Array, sea: float) -> Array:
     """Return a free centre near each wanted one, on a chart of one or two axes."""
     margin = sea + 2 * radii.max() + gaps.max()
     corner = np.array([axis.min() for axis in land.T]) - margin
@@ -97,12 +97,14 @@ def _berths(land: Array, wanted: Array, radii: Array, gaps: Array, sea: float) -
         return cells
 
     room, order = np.full(shape, np.inf, np.float32), np.argsort(-radii, kind="stable")
-    _sound(cells_of(land), room)
+    _measure_room(cells_of(land), room)
     # Many islands must share the sea, so that they do not dwarf the land.
     share = (np.count_nonzero(room) / len(wanted)) ** (1 / land.shape[1]) / 3
     gaps = np.minimum(gaps / size + 1, max(share, 1))
     cells = cells_of(wanted[order])
-    serially(_find_berths, len(cells), room, radii[order] / size, gaps[order], gaps.max(), cells)
+    serially(
+        _find_free_places, len(cells), room, radii[order] / size, gaps[order], gaps.max(), cells
+    )
     centres = np.empty_like(wanted)
     centres[order] = corner + size * (cells[:, : land.shape[1]] + 0.5)
     return centres
@@ -112,7 +114,7 @@ def _nearest_shore(centres: Array, shore: Array) -> Array:
     return np.array([shore[((shore - centre) ** 2).sum(axis=1).argmin()] for centre in centres])
 
 
-def moored(
+def with_islands_placed(
     points: Array, graph: Graph, around: Surroundings, spread: float, workers: Workers
 ) -> Array:
     """Return the points with their islands in place. The rest keep their positions."""
@@ -150,7 +152,7 @@ def moored(
 
     moving, fixed = lost[islands], np.ones(len(graph), bool)
     fixed[rows[moving]] = False
-    wanted[lost, :2] = _berths(
+    wanted[lost, :2] = _free_places(
         points[fixed, :2], wanted[lost, :2], extents[lost], gaps[lost], widest
     )
     points = points.copy()

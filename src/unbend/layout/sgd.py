@@ -3,22 +3,22 @@
 Every step reads the one before, so it runs on one thread.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from unbend.graph.edges import Graph
-from unbend.layout.adam import Settings
 from unbend.layout.curve import Curve, attraction, repulsion
+from unbend.layout.terms import Objective
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.keys import below, mix
-from unbend.runtime.progress import Advance
+from unbend.runtime.seeds import below, mix
+from unbend.runtime.threads import Workers
 
 _LARGEST_POWER = np.float32(2**60)  # as in `rough_power`; beyond it the forces would overflow
 _BLOCK_EDGES = 500_000  # between chances for Ctrl-C
 
 
-def default_epochs(n: int) -> int:
+def sgd_epochs(n: int) -> int:
     """The counts that umap-learn uses."""
     return 500 if n <= 10_000 else 200
 
@@ -74,19 +74,30 @@ def _sample_edges(
                 points[i, axis] += rate * _clipped(force, curve)
 
 
-def optimize(
-    graph: Graph, start: Array, curve: Curve, settings: Settings, key: np.uint64, advance: Advance
-) -> Array:
-    points = start.copy()
-    frequencies = graph.weights / (graph.weights.max(initial=0) or 1)
-    kept = np.flatnonzero(frequencies * settings.n_epochs >= 1)  # the rest would never be sampled
-    sources = np.searchsorted(graph.starts, kept, side="right") - 1
-    fixed = (sources.astype(np.int32), graph.targets[kept]), frequencies[kept], points, curve
-    sampling = np.float32(settings.repulsion_strength), int(settings.negative_sample_rate)
-    for epoch, epoch_key in enumerate(mix(key, np.arange(settings.n_epochs))):
-        rate = settings.learning_rate * curve.spread**2 * (1 - epoch / settings.n_epochs)
-        for lo in range(0, len(kept), _BLOCK_EDGES):
-            hi = min(lo + _BLOCK_EDGES, len(kept))
-            _sample_edges(lo, hi, *fixed, *sampling, epoch, np.float32(rate), epoch_key)
-        advance(1)
-    return points
+class SampledEdges:
+    def __init__(
+        self,
+        graph: Graph,
+        start: Array,
+        objective: Objective,
+        n_epochs: int,
+        learning_rate: float,
+        key: np.uint64,
+    ) -> None:
+        frequencies = graph.weights / (graph.weights.max(initial=0) or 1)
+        kept = np.flatnonzero(frequencies * n_epochs >= 1)  # the rest would never be sampled
+        sources = np.searchsorted(graph.starts, kept, side="right") - 1
+        self._edges = (sources.astype(np.int32), graph.targets[kept]), frequencies[kept]
+        self._points, self._push, self._rate = start.copy(), objective.push, learning_rate
+        self._keys = mix(key, np.arange(n_epochs))
+
+    def step(self, epoch: int, workers: Workers) -> None:
+        push, count = self._push, len(self._edges[1])
+        rate = np.float32(self._rate * push.curve.spread**2 * (1 - epoch / len(self._keys)))
+        curve, forces = cast(Curve, push.curve), (np.float32(push.strength), int(push.sample_rate))
+        for lo in range(0, count, _BLOCK_EDGES):
+            hi, key = min(lo + _BLOCK_EDGES, count), self._keys[epoch]
+            _sample_edges(lo, hi, *self._edges, self._points, curve, *forces, epoch, rate, key)
+
+    def points(self) -> Array:
+        return self._points.copy()

@@ -5,9 +5,7 @@ import numpy as np
 from unbend.runtime.jit import Array, kernel, read_only
 
 _FIRM = 0.05  # of a row's strongest edge; a weaker one does not join rows in the coarser graph
-_LEAST_FREE = (
-    0.4  # of a row's weight; with less, it would found a mere leftover, so it joins a group
-)
+_LEAST_FREE = 0.4  # of a row's weight; with less, it joins a group and founds no mere leftover
 
 
 @kernel

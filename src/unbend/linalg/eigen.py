@@ -16,9 +16,9 @@ from scipy.sparse.linalg import splu
 from unbend.linalg.aggregate import aggregate
 from unbend.linalg.pca import fix_signs
 from unbend.runtime.jit import Array, kernel
-from unbend.runtime.lanes import WIDTH, depth_of, full
-from unbend.runtime.lanes_memory import aligned, load, store
-from unbend.runtime.ops import multiply_add
+from unbend.runtime.lanes.memory import aligned, load, store
+from unbend.runtime.lanes.ops import multiply_add
+from unbend.runtime.lanes.vector import ONE, WIDTH, full
 from unbend.runtime.threads import Workers
 
 _DENSE_ROWS = 300  # up to here LAPACK is faster
@@ -33,7 +33,6 @@ _ROUNDING = 1e-13  # a residual this small is as good as float64 gives
 _MOST_ROUNDS = 200
 _NOISE = 0.01  # in the start, against a unit vector
 _BLOCK_EDGES, _SUM_ROWS = 200_000, 4096
-_ONE = depth_of(1)
 
 
 class ConvergenceError(RuntimeError):
@@ -54,19 +53,17 @@ def _step(
     for row in range(lo, hi):
         for column in range(0, now.shape[1], WIDTH):
             edge, end = np.uint64(starts[row]), np.uint64(starts[row + 1])
-            total, second = full(0.0, _ONE), full(0.0, _ONE)  # two sums halve the wait for each
+            total, second = full(0.0, ONE), full(0.0, ONE)  # two sums halve the wait for each
             while edge + np.uint64(1) < end:
-                total = multiply_add(load(now, (targets[edge], column), _ONE), values[edge], total)
+                total = multiply_add(load(now, (targets[edge], column), ONE), values[edge], total)
                 edge += np.uint64(1)
-                second = multiply_add(
-                    load(now, (targets[edge], column), _ONE), values[edge], second
-                )
+                second = multiply_add(load(now, (targets[edge], column), ONE), values[edge], second)
                 edge += np.uint64(1)
             if edge < end:
-                total = multiply_add(load(now, (targets[edge], column), _ONE), values[edge], total)
+                total = multiply_add(load(now, (targets[edge], column), ONE), values[edge], total)
             total += second
-            own = load(now, (row, column), _ONE) * factors[1]
-            own = multiply_add(load(other, (row, column), _ONE), factors[2], own)
+            own = load(now, (row, column), ONE) * factors[1]
+            own = multiply_add(load(other, (row, column), ONE), factors[2], own)
             store(other, (row, column), multiply_add(total, factors[0], own))
 
 

@@ -7,15 +7,15 @@ import scipy.linalg
 import scipy.sparse.linalg
 
 from unbend.runtime.jit import Array, kernel
-from unbend.runtime.lanes import WIDTH, depth_of, full
-from unbend.runtime.lanes_memory import aligned, broadcast_column, load, store
-from unbend.runtime.ops import multiply_add
+from unbend.runtime.lanes.memory import aligned, broadcast_column, load, store
+from unbend.runtime.lanes.ops import multiply_add
+from unbend.runtime.lanes.vector import ONE, WIDTH, depth_of, full
 from unbend.runtime.threads import Workers, block_rows
 
 _SPARE_AXES = 8  # beyond those wanted: they speed up the convergence of the last ones
 _FEW_COLUMNS = 8  # for each axis wanted; up to here, all eigenvectors are quicker than some
 _LANCZOS_TOLERANCE = 1e-4
-_ROWS_AT_ONCE, _ONE = depth_of(8), depth_of(1)
+_ROWS_AT_ONCE = depth_of(8)
 
 
 def principal_axes(
@@ -72,10 +72,10 @@ def _project(lo: int, hi: int, rows: Array, panels: Array, out: Array, tile: Arr
             sums = full(np.float32(0), _ROWS_AT_ONCE)
             for column in range(rows.shape[1]):
                 values = broadcast_column(rows, first, column, _ROWS_AT_ONCE)
-                sums = multiply_add(values, load(panels, (panel, column), _ONE), sums)
+                sums = multiply_add(values, load(panels, (panel, column), ONE), sums)
             store(tile, 0, sums)
             for level in range(min(len(tile), hi - first)):
-                store(out, (first + level, panel * WIDTH), load(tile, level, _ONE))
+                store(out, (first + level, panel * WIDTH), load(tile, level, ONE))
 
 
 def project(rows: Array, axes: Array, workers: Workers) -> Array:

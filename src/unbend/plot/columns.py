@@ -6,6 +6,7 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from unbend.runtime.jit import Array
@@ -81,10 +82,9 @@ def _narrow(objects: Array) -> Array:
 
 def _without_nulls(given: Any) -> tuple[Array, Array]:
     """Drop what the container marks as missing first, or its integers would become floats."""
-    if hasattr(given, "dropna"):
-        return np.asarray(given.dropna()), ~np.asarray(given.isna())
-    if hasattr(given, "drop_nulls"):
-        return np.asarray(given.drop_nulls()), ~np.asarray(given.is_null())
+    series = nw.from_native(given, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return np.asarray(series.drop_nulls().to_native()), ~series.is_null().to_numpy()
     if isinstance(given, np.ma.MaskedArray):
         return given.compressed(), ~np.ma.getmaskarray(given)
     return np.asarray(given), np.ones(len(given), bool)

@@ -3,11 +3,12 @@
 import base64
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from importlib.resources import files
 from string import Template
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from unbend.plot.colors import MISSING, PLAIN, SHADES_PER_BAND, categories, choose_colors
@@ -47,10 +48,11 @@ def _describe(column: Column, categorical: bool | None, spelling: Column | None)
 def _by_name(columns: Any) -> dict[str, Any]:
     if columns is None:
         return {}
-    if hasattr(columns, "get_columns"):
-        pairs = [(series.name, series) for series in columns.get_columns()]
-    elif hasattr(columns, "items") and getattr(columns, "ndim", 2) == 2:
+    if isinstance(columns, Mapping):
         pairs = [(str(name), values) for name, values in columns.items()]
+    elif nw.dependencies.is_into_dataframe(columns):
+        frame = nw.from_native(columns, eager_only=True)
+        pairs = [(str(series.name), series.to_native()) for series in frame.iter_columns()]
     else:
         raise ValueError(
             "columns must be a data frame or a mapping of names to arrays, "

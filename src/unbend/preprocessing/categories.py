@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbend.runtime.jit import Array
-from unbend.runtime.keys import mix
+from unbend.runtime.seeds import mix
 from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.data.metrics import check_finite
+from unbend.data.sample import sampled
 from unbend.linalg.pca import exact_axes, project
-from unbend.neighbors.metrics import check_finite
-from unbend.preprocessing.sample import sampled
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 

@@ -1,14 +1,14 @@
 """Brings a query's genes to the order, the scale and the principal components of a reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.data.sample import dense, sampled
 from unbend.linalg.pca import project
 from unbend.preprocessing.counts import LARGEST_SCORE, are_whole, normalised
-from unbend.preprocessing.sample import dense, sampled
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import start_workers
 from unbend.runtime.warn import warn
@@ -17,6 +17,8 @@ _LEAST_GENES = 0.5  # the share of the reference's genes that a query must have
 _CHECKED_CELLS, _ROUNDING = 1000, 0.1
 _UNLIKE = 3.0  # times the reference's spread; other cell types or batches stay well within it
 _CENTRED = 1 / 3  # a greater share of negative values shows centring
+_COMMON, _ENOUGH = 0.95, 10  # the quantile from which genes show a cell's total; how many must
+_OTHER_TOTAL, _LARGEST_LOG = 2.5, 15.0  # depth and cell types explain a smaller factor
 _AS_THE_REFERENCE = "Normalise it as the reference was, as with normalize_total and log1p."
 
 
@@ -86,7 +88,7 @@ class Expression:
     limit: float
     negative: float  # the share of the values
     whole: bool
-    from_counts: bool = False  # whether unbend normalised it, and so can normalise a query
+    counted: list[str] = field(default_factory=list)  # in a cell's total, if unbend normalised it
 
     @classmethod
     def of(cls, reference: Genes, used: Array) -> "Expression":
@@ -96,9 +98,9 @@ class Expression:
         return cls(names, some.mean(0), some.var(0), notes, _applied(some, notes), *signs)
 
     @classmethod
-    def of_counts(cls, names: list[str], scaling: Array) -> "Expression":
+    def of_counts(cls, names: list[str], scaling: Array, counted: list[str]) -> "Expression":
         moments = np.zeros(len(names)), np.ones(len(names))
-        return cls(names, *moments, None, scaling, LARGEST_SCORE, 1.0, False, True)
+        return cls(names, *moments, None, scaling, LARGEST_SCORE, 1.0, False, counted)
 
     def _columns_in(self, query: Genes) -> Array:
         places = {name: place for place, name in enumerate(query.names)}
@@ -126,7 +128,7 @@ class Expression:
                 "The reference is centred, but the query is not, and the reference's var['mean'] "
                 "and var['std'] do not say how. Prepare the query as the reference was."
             )
-        if negative > _CENTRED and (self.from_counts or (wanted is None and not self.negative)):
+        if negative > _CENTRED and (self.counted or (wanted is None and not self.negative)):
             raise ValueError(
                 "The query is scaled, but the reference is not. Pass its unscaled values."
             )
@@ -140,11 +142,11 @@ class Expression:
         some = np.nan_to_num(dense(cells[:, columns]).astype(float))
         counted = done = None
         if some.min() >= 0 and some.max() > 1 and are_whole(some) and not self.whole:
-            if not self.from_counts:
+            if not self.counted:
                 raise ValueError(
                     f"The query holds raw counts, but the reference does not. {_AS_THE_REFERENCE}"
                 )
-            counted = np.ones(len(query.names)) * (1 if query.counted is None else query.counted)
+            counted = np.isin(query.names, self.counted).astype(float)
         else:
             notes = _of_genes(self.notes, found) if query.notes is None else query.notes[:, columns]
             done = self._own_scaling(some, notes, wanted)
@@ -159,7 +161,23 @@ class Expression:
                 f"The query's values are {ours / theirs:.2g} times as wide as the reference's. "
                 f"{_AS_THE_REFERENCE}"
             )
+        self._check_total(offsets.mean(axis=0), found)
         return alignment
+
+    def _check_total(self, shifts: Array, found: Array) -> None:
+        """Cells that were brought to another total differ alike in all of the commonest genes."""
+        if self.scaling is None and (self.negative or self.whole or self.limit > _LARGEST_LOG):
+            return
+        means, deviations = (0, 1) if self.scaling is None else self.scaling[:, found]
+        known = means + deviations * self.means[found]
+        common = (known >= np.quantile(known, _COMMON)) & (known > 0) & (known < _LARGEST_LOG)
+        logs = known[common], (known + deviations * shifts)[common].clip(0, _LARGEST_LOG)
+        ratio = np.median(np.expm1(logs[1]) / np.expm1(logs[0])) if common.sum() >= _ENOUGH else 1
+        if not 1 / _OTHER_TOTAL < ratio < _OTHER_TOTAL:
+            warn(
+                f"The query's commonest genes are at {ratio:.2g} times the reference's level. "
+                "Give normalize_total the same target_sum for both, if it had another."
+            )
 
 
 @dataclass(frozen=True)
@@ -169,6 +187,7 @@ class Loadings:
     expression: Expression
     axes: Array
     offset: Array
+    layer: str = "X"  # that holds the values
 
     @classmethod
     def of(
@@ -178,7 +197,7 @@ class Loadings:
         some, expected = (sampled(part, _CHECKED_CELLS) for part in (values.values, scores))
         if expected.shape[1] != axes.shape[1]:
             return None
-        if expression.from_counts:
+        if expression.counted:
             some = expression.alignment(values._replace(values=some))(some)
         else:
             some = some[:, np.isin(values.names, expression.names)]

@@ -18,6 +18,8 @@ class Source:
     has_header: bool = True
     separator: str | None = None
     decimals: str = ""  # each feature's decimal mark, or a space where the file showed none
+    units: list[str] = field(default_factory=list)  # that each feature was written with
+    is_normalised: bool = False  # whether it held genes, and no counts of them
     part: str | None = None  # the sheet, array, layer or column of vectors
     loadings: Loadings | None = None  # if that part held principal components of genes
     labels: dict[str, Labels] = field(default_factory=dict)  # for new rows to take over

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.data.sample import sampled
 from unbend.preprocessing.categories import MOST_INDICATORS, Levels, level_vectors
 from unbend.preprocessing.gaps import Donors
-from unbend.preprocessing.sample import sampled
 from unbend.preprocessing.scales import shared_unit, spreads_of
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers

@@ -10,8 +10,8 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from unbend.preprocessing.categories import Levels
+from unbend.preprocessing.codecs import Preparation
 from unbend.preprocessing.counts import N_COMPONENTS, N_GENES, Counts, learn_counts
-from unbend.preprocessing.stored import Preparation
 from unbend.preprocessing.table import TableEncoding, learn_encoding
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import start_workers
@@ -96,7 +96,8 @@ class TableEncoder(Preprocessor):
     def _read(self, X: Any, known: Levels | None) -> tuple[Any, Levels]:
         from unbend.preprocessing.frames import as_codes, columns_of, is_frame  # loads Arrow
 
-        named = [self.categorical] if isinstance(self.categorical, str) else list(self.categorical)
+        asked = self.categorical if known is None else ()
+        named = [asked] if isinstance(asked, str) else list(asked)
         if not is_frame(X):
             if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
                 X = np.array(X, object)  # or its numbers would become text
@@ -105,9 +106,9 @@ class TableEncoder(Preprocessor):
             raise ValueError(f"X has shape {X.shape}, but needs a row and a column at least.")
         validate_data(self, X, reset=known is None, skip_check_array=True)
         levels: Levels = {}
-        if is_frame(X) or X.dtype.kind not in "biuf" or known or (known is None and named):
+        if is_frame(X) or X.dtype.kind not in "biuf" or known or named:
             columns = columns_of(X.toarray() if sp.issparse(X) else X)
-            if known is None and (absent := [name for name in named if name not in columns]):
+            if absent := [name for name in named if name not in columns]:
                 raise ValueError(
                     f"categorical names {absent}, but the columns are {list(columns)}."
                 )

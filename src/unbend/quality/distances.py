@@ -12,16 +12,17 @@ import numba
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from unbend.neighbors.given import GivenSpace
-from unbend.neighbors.inverted import InvertedIndex, between_rows, compressed, correction
-from unbend.neighbors.keys import empty_lists
-from unbend.neighbors.measures import ONE, RATIOS, TILE, Custom, Largest, Measure, tile_of
-from unbend.neighbors.scan import Panel, fill_panel, new_panel
-from unbend.neighbors.search import Distinct
+from unbend.data.measures import RATIOS, TILE, Custom, Largest, Measure, add_column, tile_of
+from unbend.data.precomputed import PrecomputedSpace
+from unbend.data.sparse_rows import compressed
+from unbend.index.inverted import InvertedIndex, between_rows, correction
+from unbend.index.rows import IndexedRows
+from unbend.index.scan import Panel, fill_panel, new_panel
 from unbend.runtime.jit import Array, kernel
-from unbend.runtime.lanes import WIDTH
-from unbend.runtime.lanes_distance import as_floats, no_squares
-from unbend.runtime.lanes_memory import load, store
+from unbend.runtime.lanes.distance import as_floats, no_squares
+from unbend.runtime.lanes.memory import load, store
+from unbend.runtime.lanes.top_k import empty_lists
+from unbend.runtime.lanes.vector import ONE, WIDTH
 
 Table = Callable[[Array], Array]  # from some rows to a fresh array of their distances to targets
 
@@ -75,7 +76,7 @@ def _dense_pairs(
         first = second = no_squares(rows, ONE)
         for column in range(rows.shape[1]):
             x, y = load(panels[0].columns, column, ONE), load(panels[1].columns, column, ONE)
-            first, second = measure.add((x, y, first, second))
+            first, second = add_column(measure, (x, y, first, second))
         store(out, at, as_floats(first) / (as_floats(second) + measure.divisor))
 
 
@@ -192,14 +193,14 @@ class _Sparse:
         if isinstance(measure, Largest):  # a maximum cannot be corrected
             return _pair_by_pair(self, targets)
         holders = compressed(self._index.rows.matrix[chosen].tocsc())
-        how = measure, isinstance(measure, RATIOS), self._index.negated
+        kind = measure, isinstance(measure, RATIOS), self._index.negated
         theirs = self._sums.take(chosen, axis=1)
 
         def table(rows: Array) -> Array:
             out = np.empty((len(rows), len(targets)), np.float32)
             for distances, place in zip(out, self._places[rows], strict=True):
                 sums = theirs + self._sums[:, place, None]
-                _correct_sums(*how, self._rows, place, holders, sums)
+                _correct_sums(*kind, self._rows, place, holders, sums)
                 distances[:] = sums[0].clip(0) / (sums[1] + measure.divisor)
                 distances[chosen == place] = 0  # the corrections leave some rounding
             return out
@@ -207,12 +208,12 @@ class _Sparse:
         return table
 
 
-def distances_of(data: Distinct, given: Array | None) -> Distances | None:
+def distances_of(data: IndexedRows, given: Array | None) -> Distances | None:
     """Return the distances of the data, or `None` for a graph, which has only some of them.
 
     `given` is the caller's dense matrix under `metric="precomputed"`; the door keeps too little.
     """
-    if isinstance(data.space, GivenSpace):
+    if isinstance(data.space, PrecomputedSpace):
         return None if given is None else _Given(given)
     if isinstance(data.index, InvertedIndex):
         return _Sparse(data.index, data.places)

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils._param_validation import validate_params
 
-from unbend.estimators.inputs import as_matrix, at_least
-from unbend.neighbors.metrics import check_finite
-from unbend.neighbors.space import BLOCK_VALUES
+from unbend.data.checks import as_matrix
+from unbend.data.metrics import check_finite
+from unbend.data.space import BLOCK_VALUES
 from unbend.quality.sampling import some_rows
 from unbend.runtime.jit import Array
+from unbend.runtime.rules import NONE, checked, whole
 
 _MOST_ROWS = 10_000  # on each side: the standard error of an AUC is then at most 0.005
 
@@ -102,7 +102,7 @@ def _compare(block: sp.csc_array, n_inside: int) -> Array:
     )
 
 
-@validate_params({"top": [at_least(1), None]}, prefer_skip_nested_validation=True)
+@checked(top=whole(1) | NONE)
 def markers(X: Any, group: Any, *, feature_names: Any = None, top: int | None = 10) -> list[Marker]:
     """Find the features that best tell a group of rows from the rest.
 

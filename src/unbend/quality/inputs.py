@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.estimators.inputs import SEARCH_CONSTRAINTS, as_map, as_matrix, at_least
+from unbend.data.checks import as_map, as_matrix
 from unbend.graph.supervised import unlabelled
-from unbend.neighbors.door import distinct_rows
-from unbend.neighbors.search import Distinct
+from unbend.index.rows import IndexedRows
+from unbend.index.storing import store_rows
 from unbend.runtime.jit import Array
+from unbend.runtime.rules import whole
 from unbend.runtime.threads import Workers
+from unbend.stages.neighbors import SEARCH_RULES
 
-CONSTRAINTS = {"n_neighbors": [at_least(1)], **SEARCH_CONSTRAINTS}
+RULES = {"n_neighbors": whole(1), **SEARCH_RULES}
 
 
 @dataclass(frozen=True)
 class Mapped:
     """Some data and its map. Only `given` is the caller's own memory."""
 
-    data: Distinct
+    data: IndexedRows
     points: Array
     given: Array | None  # a dense matrix of precomputed distances
 
@@ -30,7 +32,7 @@ def admit(X: Any, embedding: Any, metric: Any, keywords: Any, k: int, workers: W
     if len(points) != X.shape[0]:
         raise ValueError(f"X has {X.shape[0]} rows, but the embedding has {len(points)}.")
     given = X if metric == "precomputed" and not sp.issparse(X) else None
-    return Mapped(distinct_rows(X, metric, keywords, k, workers), points, given)
+    return Mapped(store_rows(X, metric, keywords, k, workers), points, given)
 
 
 def fitting(n_neighbors: int, n: int) -> int:

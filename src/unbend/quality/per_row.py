@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import validate_params
 
-from unbend.estimators.functions import nearest_neighbors
-from unbend.neighbors.exact import ExactIndex
-from unbend.neighbors.search import search
+from unbend.index.exact import ExactIndex
+from unbend.index.search import search
+from unbend.methods.standalone import nearest_neighbors
 from unbend.quality.distances import Distances, MapDistances, distances_of
-from unbend.quality.inputs import CONSTRAINTS, Mapped, admit, fitting
+from unbend.quality.inputs import RULES, Mapped, admit, fitting
 from unbend.quality.sampling import some_rows
 from unbend.runtime.jit import Array, kernel
+from unbend.runtime.rules import checked
 from unbend.runtime.threads import Workers, start_workers
 
 _REFERENCES = 128  # rows whose distances give the rungs; only a rank's order of magnitude matters
@@ -161,7 +161,7 @@ def spare(mapped: Mapped) -> Mapped:
     return replace(mapped, data=replace(mapped.data, index=replace(index, rows=index.rows.copy())))
 
 
-@validate_params(CONSTRAINTS, prefer_skip_nested_validation=True)
+@checked(**RULES)
 def reliability(
     X: Any,
     embedding: Any,

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.stats import mode
 
-from unbend.neighbors.measures import TILE
+from unbend.data.measures import TILE
 from unbend.quality.distances import Distances, Table
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.threads import Workers

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import validate_params
 
-from unbend.estimators.inputs import at_least
 from unbend.quality.distances import MapDistances, distances_of
-from unbend.quality.inputs import CONSTRAINTS, Mapped, admit, classes_of, fitting
+from unbend.quality.inputs import RULES, Mapped, admit, classes_of, fitting
 from unbend.quality.per_row import reliability_of, spare
 from unbend.quality.ranks import cross_ranks, map_neighbors, recalls, trusts, votes_right
 from unbend.quality.sampling import N_QUERIES, TRIPLETS_PER_QUERY, Score, estimate, some_rows
 from unbend.quality.triplets import exact_accuracy, sampled_accuracy
 from unbend.runtime.jit import Array
-from unbend.runtime.keys import generator
+from unbend.runtime.rules import checked, whole
+from unbend.runtime.seeds import generator
 from unbend.runtime.threads import start_workers
 
 _MEANINGS = {
@@ -109,9 +108,7 @@ def _label_accuracy(
     return estimate(votes_right(classes, queries, neighbors), n)
 
 
-@validate_params(
-    {**CONSTRAINTS, "n_queries": [at_least(_LEAST_QUERIES)]}, prefer_skip_nested_validation=True
-)
+@checked(n_queries=whole(_LEAST_QUERIES), **RULES)
 def report(
     X: Any,
     embedding: Any,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unbend.estimators.inputs import as_map
+from unbend.data.checks import as_map
 from unbend.quality.inputs import classes_of
 from unbend.quality.ranks import map_neighbors
 from unbend.runtime.union_find import pieces_of

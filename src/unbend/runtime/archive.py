@@ -12,7 +12,7 @@ import numpy as np
 
 from unbend.runtime.drafts import replacing
 from unbend.runtime.jit import Array
-from unbend.runtime.lanes_memory import aligned
+from unbend.runtime.lanes.memory import aligned
 
 FORMAT, VERSION = "unbend-model", 4
 _READ_BYTES = 1 << 20  # at a time, so that no array is held twice
@@ -111,6 +111,15 @@ class Archive:
     def version(self) -> int:
         return self._entries["version"]
 
+    def group(self, prefix: str) -> dict[str, Any]:
+        """Return the entries `prefix.NAME`, unchecked, by their names."""
+        pairs = ((name.partition("."), value) for name, value in self._entries.items())
+        return {name: value for (first, _, name), value in pairs if first == prefix and name}
+
+    def supply(self, entries: dict[str, Any]) -> None:
+        """Add entries that an earlier format lacked."""
+        self._entries |= entries
+
     def __contains__(self, name: str) -> bool:
         return name in self._entries
 
@@ -133,8 +142,8 @@ class Archive:
         return self._entries[name]
 
     def choice(self, name: str, options: Any) -> str:
-        if (value := self.value(name, str)) not in options:
-            raise self.damaged(f"{name} is {value!r}, not one of {', '.join(options)}")
+        if (value := self.value(name, str | None)) not in options:
+            raise self.damaged(f"{name} is {value!r}, not one of {list(options)}")
         return value
 
     def array(
@@ -162,3 +171,9 @@ class Archive:
         if starts[0] != 0 or starts[-1] != end or (np.diff(starts) < 0).any():
             raise self.damaged(f"{name} does not rise from 0 to {end}")
         return starts
+
+    def optional_array(
+        self, name: str, dtype: Any, shape: tuple[int | None, ...], *limits: float
+    ) -> Array | None:
+        """The same, for an entry that may be null."""
+        return None if self.value(name, object) is None else self.array(name, dtype, shape, *limits)

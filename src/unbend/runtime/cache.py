@@ -1,36 +1,51 @@
 """The disk cache of compiled kernels. Whatever goes wrong with it costs only a compilation."""
 
-import contextlib
 import functools
 import hashlib
 import os
 import pickle
+import re
 import secrets
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
+
+from unbend.runtime.numba_internals import dumps
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (unbend[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 @functools.cache
-def _source_digest() -> bytes:
-    """Numba watches only a kernel's own file, and would miss a change in what it calls."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+def _source(module: str) -> tuple[bytes, list[str]]:
+    """Return the digest of a module's file, if it has one, and what it may import of unbend."""
+    if not (path := _ROOT.joinpath(*module.split(".")).with_suffix(".py")).is_file():
+        return b"", []
+    found = _IMPORT.findall((content := path.read_bytes()).decode())
+    inner = [f"{home}.{name}" for home, names in found for name in re.findall(r"\w+", names)]
+    packages = {home for home, _ in found if _ROOT.joinpath(*home.split(".")).is_dir()}
+    imported = [home for home, _ in found] + [n for n in inner if n.rpartition(".")[0] in packages]
+    return hashlib.sha256(content).digest(), imported
 
 
-def _seal(payload: bytes) -> bytes:
-    return hashlib.sha256(_source_digest() + payload).digest()
+@functools.cache
+def _sources_digest(module: str) -> bytes:
+    """Numba watches only a kernel's own file, and would miss a change in what that imports."""
+    modules = [module]
+    for name in modules:
+        modules += [other for other in dict.fromkeys(_source(name)[1]) if other not in modules]
+    return b"".join(_source(name)[0] for name in modules)
 
 
-class _Entries:
+class CacheFiles:
     """One sealed file for each key. Numba's shared index would let two processes cross entries."""
 
-    def __init__(self, folder: str, stem: str) -> None:
-        self._folder, self._stem = Path(folder), stem
+    def __init__(self, module: str, folder: str, stem: str) -> None:
+        self._module, self._folder, self._stem = module, Path(folder), stem
+
+    def _seal(self, payload: bytes) -> bytes:
+        return hashlib.sha256(_sources_digest(self._module) + payload).digest()
 
     def _path(self, key: Any) -> Path:
         name = repr((key, numba.__version__, numba.config.BOUNDSCHECK))
@@ -42,7 +57,7 @@ class _Entries:
         except OSError:
             return None
         size = hashlib.sha256().digest_size
-        if content[:size] != _seal(content[size:]):
+        if content[:size] != self._seal(content[size:]):
             return None
         stored_key, data = pickle.loads(content[size:])
         return data if stored_key == key else None  # two types may print alike
@@ -50,7 +65,7 @@ class _Entries:
     def save(self, key: Any, data: Any) -> None:
         payload, draft = dumps((key, data)), self._folder / f"{secrets.token_hex(8)}.part"
         try:
-            draft.write_bytes(_seal(payload) + payload)
+            draft.write_bytes(self._seal(payload) + payload)
             os.replace(draft, self._path(key))
         finally:
             draft.unlink(missing_ok=True)
@@ -58,13 +73,3 @@ class _Entries:
     def flush(self) -> None:
         for path in self._folder.glob(f"{self._stem}.*.nbc"):
             path.unlink(missing_ok=True)
-
-
-class KernelCache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _Entries(self.cache_path, self._impl.filename_base)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk, or a folder that has become read-only
-            super().save_overload(signature, compiled)

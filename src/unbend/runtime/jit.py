@@ -1,47 +1,45 @@
-"""The two decorators for compiled code."""
+"""The decorators for compiled code."""
 
-import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
-from numba.extending import overload_method, register_jitable
+from numba.extending import overload, register_jitable
 
-from unbend.runtime.cache import KernelCache
+from unbend.runtime.cache import CacheFiles
+from unbend.runtime.numba_internals import NO_ALLOCATION, cache_in
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: a sum must round the same way wherever it is inlined. Vector code is explicit
 # (see `lanes`), so nothing depends on the compiler reordering it.
-_OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True, **NO_ALLOCATION}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and allocates nothing."""
-    compiled = numba.njit(nogil=True, _nrt=False, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no writable folder: compile in memory
-        compiled._cache = KernelCache(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    cache_in(compiled, functools.partial(CacheFiles, function.__module__))
     return compiled
 
 
 def inline(function: Function) -> Function:
     """Compile a function into the kernels that call it. It stays plain Python too."""
-    return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-def compile_methods(*names: str) -> None:
-    """Let kernels call these one-argument methods of any named tuple, chosen by its class."""
-    options = {"forceinline": True, "_nrt": False, **_OPTIONS}
-    for name in names:
-        overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=options)(
-            _method_finder(name)
-        )
+def method_caller(name: str) -> Callable[[Any, Any], Any]:
+    """Return a function by which a kernel calls a named tuple's method, chosen by its class."""
 
+    def call(owner: Any, argument: Any) -> Any:
+        return getattr(owner, name)(argument)
 
-def _method_finder(name: str) -> Callable[..., Any]:
-    return lambda self, argument: getattr(self.instance_class, name, None)
+    inlined = overload(call, strict=False, jit_options={"forceinline": True, **_OPTIONS})
+    inlined(lambda owner, argument: getattr(owner.instance_class, name))
+    return call
 
 
 def read_only(array: Array) -> Array:

@@ -5,9 +5,9 @@ from scipy.spatial.distance import cdist, pdist, squareform
 
 from unbend.graph.edges import Graph
 from unbend.graph.landmarks import Landmarks, find_landmarks
-from unbend.graph.tiles import Tiles, smooth
+from unbend.graph.tiles import smooth, tile
+from unbend.index.exact import ExactIndex
 from unbend.linalg.mds import reduce_stress, stress, weighted_mds
-from unbend.neighbors.exact import ExactIndex
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
@@ -96,7 +96,6 @@ def _adopt_strays(
 
 def landmark_positions(
     graph: Graph,
-    tiles: Tiles,
     rows: Array | None,
     n_components: int,
     rng: np.random.Generator,
@@ -121,4 +120,5 @@ def landmark_positions(
         spacing = np.median(np.sort(cdist(positions, positions), axis=1)[:, 1])
         offsets = rng.normal(0, spacing, (graph.components.max() + 1, n_components))
         points[strays] += offsets[graph.components[strays]]
-    return smooth(tiles, points, min(1 + n // _ROWS_PER_PASS, _MOST_PASSES), workers)
+    passes = min(1 + n // _ROWS_PER_PASS, _MOST_PASSES)
+    return smooth(tile(graph, workers), points, passes, workers)

@@ -41,9 +41,10 @@ def _head(file: TextIO) -> list[str]:
     return lines
 
 
-def _spaces_separate(line: str) -> bool:
+def _spaces_separate(lines: list[str]) -> bool:
     """Spaces also occur within cells, so they count only where nothing else could separate."""
-    return not re.search(r"[\t;|]|\D,|,\D", line)
+    alike = [line for line in lines if line.count(",") == lines[-1].count(",") > 0]
+    return not re.search(r"[\t;|]|\D,|,\D", "".join([lines[-1], *alike[:1]]))
 
 
 def _separator(lines: list[str]) -> str:
@@ -57,7 +58,7 @@ def _separator(lines: list[str]) -> str:
         width = usual_width(records)
         rows = [record for record in records if len(record) == width > 1]
         numbers = "".join(cell for record in rows for cell in record if looks_numeric(cell))
-        if separator == " " and not _spaces_separate(lines[-1]):
+        if separator == " " and not _spaces_separate(lines):
             return 0, 0
         return sum(map(str.isdigit, numbers)), len(rows)
 

@@ -48,10 +48,11 @@ def _genes(adata: Any, part: str) -> Rows:
 def _part_for(model: Expected, adata: Any) -> str:
     """Choose a query's matrix. Its own components need not be the axes of the model's."""
     source, parts = model.source, adata.matrices
+    layer = source.loadings and source.loadings.layer
     is_stored = source.loadings and source.part in adata.obsm
     if is_stored and adata.has_axes(source.part, source.loadings):
         return str(source.part)
-    usual = [source.part, *["counts"] * (model.genes is not None), "X"]
+    usual = [source.part, *["counts"] * (model.genes is not None), layer, "X"]
     part = next((name for name in usual if name in parts and name not in adata.obsm), None)
     same_width = part and source.part not in adata.obsm and parts[part].shape[1] == model.count
     if part and (source.loadings or model.names or same_width):
@@ -73,15 +74,19 @@ def read_h5ad(path: Path, options: Options) -> Rows:
         part = chosen_part("matrix", parts, likely[:1], options)
     options.say(f"Took the features from {part}.")
     if part in adata.obsm:
-        genes = (lambda: _genes(adata, "X").take(slice(None))) if "X" in parts else None
+        layer = adata.layer_of(part)
+        genes = (lambda: _genes(adata, layer).take(slice(None))) if layer in parts else None
         loadings = functools.partial(adata.loadings, part)
         rows = of_matrix(adata.matrices[part], genes=genes, loadings=loadings)
     else:
         rows, projected = _genes(adata, part), model and model.source.loadings
-        if not projected or projected.expression.from_counts:
+        if not projected or projected.expression.counted:
             rows = only_genes(rows, np.asarray(adata.var_of(part).get("feature_types", ())))
     if len(rows) != len(adata.obs):
         raise ValueError(
             f"Its {part} has {len(rows):,} rows, but it lists {len(adata.obs):,} cells."
         )
-    return replace(rows, columns=_annotations(adata.obs), source=Source(part=part))
+    source = Source(
+        part=part, is_normalised=len(rows.names or ()) > _FEW_GENES and not rows.is_counts
+    )
+    return replace(rows, columns=_annotations(adata.obs), source=source)

@@ -148,6 +148,8 @@ def _find_header(records: list[Record], width: int, options: Options) -> tuple[i
             break  # data whose numbers are all missing
         elif len(record) >= width - 1 and (any(map(is_word, cells)) or len(record) < width):
             wordy.append(at)
+        elif numeric == [0] and not record[0] and all(map(is_word, record[1:])):
+            return at, at + 1  # the corner above row numbers
         elif not numeric:
             return (None, at) if is_unlikely and not options.header else (at, at + 1)
     if not wordy:

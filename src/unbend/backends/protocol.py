@@ -1,0 +1,62 @@
+"""The heavy steps of a fit and of `transform`, which each kind of processor does in its own way."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from unbend.graph.fuzzy import Fuzzy
+from unbend.graph.tiles import Tiles
+from unbend.index.rows import IndexedRows, NeighborLists
+from unbend.layout.adam import Optimizer
+from unbend.layout.curve import AnyCurve
+from unbend.layout.epoch import Schedule
+from unbend.layout.exact import ExactLoss, Gradient
+from unbend.layout.terms import Objective
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+
+class Backend(Protocol):
+    @property
+    def workers(self) -> Workers: ...
+
+    def search(
+        self,
+        data: IndexedRows,
+        n_others: int,
+        method: str,
+        rng: np.random.Generator,
+        batch_size: int | None = None,
+    ) -> tuple[IndexedRows, NeighborLists]:
+        """Index the rows, and list each one's nearest others."""
+
+    def query(self, data: IndexedRows, queries: Any, k: int) -> tuple[Array, Array]:
+        """Return the `k` nearest rows of each query, and the measure's values for them."""
+
+    def memberships(self, fuzzy: Fuzzy, lengths: Array) -> Array:
+        """Weigh each row's neighbours."""
+
+    def adam(
+        self, tiles: Tiles, start: Array, objective: Objective, schedule: Schedule
+    ) -> Optimizer:
+        """Begin a layout."""
+
+    def settle(
+        self,
+        indices: Array,
+        weights: Array,
+        start: Array,
+        reference: Array,
+        curve: AnyCurve,
+        schedule: Schedule,
+    ) -> Array:
+        """Move each new row alone among the fixed, padded `reference`."""
+
+    def exact_gradient(self, loss: ExactLoss, n_components: int) -> Gradient:
+        """Return a function of points that `put` gave."""
+
+    def put(self, array: Array) -> Any:
+        """Move an array to where the steps run."""
+
+    def get(self, array: Any) -> Array:
+        """Bring it back."""

@@ -1,0 +1,1 @@
+"""Input checks, metrics, and the forms in which rows are stored."""

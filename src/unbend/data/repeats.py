@@ -1,0 +1,95 @@
+"""Finds equal rows, and rearranges rows in place."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from unbend.data.sparse_rows import SparseRows
+from unbend.runtime.jit import Array, kernel
+from unbend.runtime.seeds import mix
+from unbend.runtime.threads import Workers, block_rows
+
+
+@kernel
+def _hash(lo: int, hi: int, words: Array, salts: Array, hashes: Array) -> None:
+    for row in range(lo, hi):
+        combined = np.uint64(0)
+        for column in range(len(salts)):
+            spread = np.uint64(words[row, column]) * salts[column]
+            combined += spread ^ (spread >> np.uint64(29))
+        hashes[row] = mix(combined, 0)
+
+
+@functools.lru_cache(maxsize=16)
+def _salts(columns: int) -> Array:
+    return mix(0, np.arange(1, columns + 1)) | np.uint64(1)
+
+
+def row_hashes(rows: Any, workers: Workers) -> Array:
+    if isinstance(rows, SparseRows):
+        return rows.hashes()
+    salts, hashes = _salts(rows.shape[1]), np.empty(len(rows), np.uint64)
+    workers.run(_hash, len(rows), block_rows(rows.shape[1]), rows.view(np.uint32), salts, hashes)
+    return hashes
+
+
+def equal_rows(left: Any, i: Array, right: Any, j: Array, workers: Workers) -> Array:
+    """Return whether each `left[i]` equals its `right[j]`."""
+    if isinstance(left, SparseRows):
+        return np.diff((left.matrix[i] != right.matrix[j]).indptr) == 0
+    equal = np.empty(len(i), bool)
+
+    def task(lo: int, hi: int) -> None:
+        equal[lo:hi] = (left[i[lo:hi]] == right[j[lo:hi]]).all(axis=1)
+
+    workers.run(task, len(i), block_rows(64 * left.shape[1]))
+    return equal
+
+
+@kernel
+def _follow_cycles(rows: Array, order: Array, spare: Array) -> None:
+    for first in range(len(order)):
+        if order[first] == first:
+            continue
+        for column in range(len(spare)):
+            spare[column] = rows[first, column]
+        row = first
+        while order[row] != row:
+            source, order[row] = order[row], row
+            values, target = spare if source == first else rows[source], rows[row]
+            for column in range(len(spare)):
+                target[column] = values[column]
+            row = source
+
+
+def reorder(rows: Array, order: Array) -> None:
+    """Do `rows[:] = rows[order]` for a permutation, without a second copy of the rows."""
+    _follow_cycles(rows, order.astype(np.int64), np.empty(rows.shape[1], rows.dtype))
+
+
+def inverse(order: Array) -> Array:
+    """Return where `reorder` moves each row."""
+    moved_to = np.empty(len(order), np.int64)
+    moved_to[order] = np.arange(len(order))
+    return moved_to
+
+
+def drop_repeats(rows: Any, workers: Workers) -> tuple[Any, Array]:
+    """Move the distinct rows to the front. Return them, and where each old row now is."""
+    hashes, everyone = row_hashes(rows, workers), np.arange(len(rows))
+    if np.diff(np.sort(hashes)).all():
+        return rows, everyone
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    original = firsts[groups]
+    repeats = np.flatnonzero(original != everyone)
+    collided = repeats[~equal_rows(rows, repeats, rows, original[repeats], workers)]
+    original[collided] = collided
+    kept = original == everyone
+    places = (np.cumsum(kept) - 1)[original]
+    if isinstance(rows, SparseRows):
+        return rows[np.flatnonzero(kept)], places
+    reorder(rows, np.argsort(~kept, kind="stable"))
+    distinct = rows[: kept.sum()]
+    mostly_repeats = 2 * len(distinct) < len(rows)  # then a view would hold on to dead memory
+    return distinct.copy() if mostly_repeats else distinct, places

@@ -1,0 +1,1 @@
+"""Indexes of stored rows, and the search for their neighbours."""

@@ -1,0 +1,1 @@
+"""The approximate index, which sorts rows into cells."""

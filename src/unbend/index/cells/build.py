@@ -1,0 +1,202 @@
+"""Builds a cell index, and searches it until a sample shows that the recall is high enough."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unbend.data.measures import Squares
+from unbend.data.repeats import inverse, reorder
+from unbend.index.cells.descent import descent_work, nn_descent
+from unbend.index.cells.index import CellIndex, Reach, nearest_cells
+from unbend.index.cells.partition import (
+    Ranking,
+    by_cell,
+    cell_count,
+    enough,
+    kmeans,
+    probe_count,
+    ranked,
+)
+from unbend.index.cells.recall import first_good_enough, shortfall
+from unbend.index.cells.sketch import LONGEST_SHORTLIST, Sketched, Sketcher
+from unbend.index.exact import ExactIndex
+from unbend.runtime.jit import Array
+from unbend.runtime.lanes.vector import WIDTH
+from unbend.runtime.threads import Workers
+
+_SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
+_SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 512)  # multiply-adds to spend on the truth; its rows
+_TIE = 1 + 1e-5  # distances this close are equal but for rounding
+
+# Sketches are not trusted below this share of the least fidelity of nearly all of the sample.
+_FAINT, _NEARLY_ALL = 0.8, 0.995
+
+# Shares of the true neighbours that lie in the cells scanned:
+_SURE_RECALL = 0.6  # by every query, before it knows its radius
+_ROUGH_RECALL = 0.75  # before descent, which can usually reach the promise from there
+_USUAL_RECALL = 0.975  # without descent
+_LOOK_AHEAD = 1.3  # times the centres that hold such a share are ranked at once
+_USUAL_RADIUS = 0.9  # the quantile beyond which a neighbourhood counts as wide
+_LEAST_REACH = 0.5  # the fewest cells may serve the whole sample, but not a group outside it
+_FURTHER = 1.2  # times the reach, with twice the cells, whenever the sample shows too little recall
+
+_WORTHWHILE = 0.4  # of the recall that is missing; if a round gains less, scanning does better
+# A single pair's distance costs about this many of a scan's, and as much as so many columns more.
+_PAIR_COST, _PAIR_OVERHEAD = 4.5, 130
+_USUAL_ROUNDS = 3  # of descent, which must cost less than the scanning that they spare
+
+
+@dataclass(frozen=True)
+class _Truth:
+    """The exact neighbours of some rows, without the rows themselves."""
+
+    sample: Array
+    indices: Array
+    radii: Array
+    scanned_radii: Array  # the same among the sketches, if there are any
+    kept: Array | bool = True  # which of them a shortlist of sketches holds
+
+    @classmethod
+    def of(cls, exact: ExactIndex, sample: Array, k: int, workers: Workers) -> "_Truth":
+        indices, squared = exact.query(exact.rows[sample], k, workers)
+        return cls(sample, indices[:, 1:], squared[:, -1:] * _TIE, squared[:, -1:])
+
+    def missing_recall(self, index: CellIndex, shortlists: Array, workers: Workers) -> float:
+        """Return how far the shortlists may still be from the promise. Ties count as hits."""
+        at, k = self.sample, self.indices.shape[1] + 1
+        squared = index.finish(index.rows[at], index.scanned[at], shortlists[at], k, workers)[1]
+        return shortfall(squared[:, 1:] <= self.radii)
+
+
+@dataclass(frozen=True)
+class _Efforts:
+    """For each true neighbour of the sample, the rank and the cost of its cell."""
+
+    ranks: Array
+    costs: Array
+    reach: Reach  # that keeps the promise without descent
+
+    @classmethod
+    def of(cls, ranking: Ranking, n_probes: int, truth: _Truth) -> "_Efforts":
+        (router, ranks, gaps), radii = ranking, truth.scanned_radii
+        wide = float(np.quantile(radii, _USUAL_RADIUS))
+        reach = Reach(0.0, wide, ranks.shape[1] + 1, _centres_to_rank(ranks, _USUAL_RECALL))
+        costs = np.where(ranks < n_probes, 0, reach.costs(gaps.astype(float), ranks, radii))
+        limit = max(enough(costs, truth.kept, router), _LEAST_REACH)
+        return cls(ranks, costs, reach._replace(limit=limit))
+
+    def rough(self, recall: float) -> Reach:
+        """Return a reach whose cells hold about this share of the neighbours."""
+        if recall >= _USUAL_RECALL:
+            return self.reach
+        limit = np.clip(np.quantile(self.costs, recall), _LEAST_REACH, self.reach.limit)
+        ranked = min(2 * _centres_to_rank(self.ranks, recall), self.reach.ranked)
+        return self.reach._replace(limit=float(limit), ranked=ranked)
+
+
+def _centres_to_rank(ranks: Array, recall: float) -> int:
+    """Round up, since whole vectors cost no more."""
+    return WIDTH * int(_LOOK_AHEAD * np.quantile(ranks, recall) / WIDTH + 1)
+
+
+def _sketched(
+    rows: Array, sketcher: Sketcher, truth: _Truth, workers: Workers
+) -> tuple[Sketched | None, _Truth]:
+    """Return sketches, if a short shortlist of them holds the sample's neighbours."""
+    sketches, k = sketcher(rows, workers), truth.indices.shape[1] + 1
+    longest = min(LONGEST_SHORTLIST * k, len(rows))
+    listed, squared = ExactIndex(sketches).query(sketches[truth.sample], longest, workers)
+    hits = np.isin(_by_query(listed, len(rows)), _by_query(truth.indices, len(rows)), kind="sort")
+    length = np.searchsorted(hits.sum(axis=0).cumsum(), _SHORTLIST_RECALL * truth.indices.size) + 1
+    if length > longest or not truth.radii.all():
+        return None, truth
+    kept = np.isin(
+        _by_query(truth.indices, len(rows)), _by_query(listed[:, :length], len(rows)), kind="sort"
+    )
+    radii = squared[:, k - 1 : k]
+    ratios = radii / truth.radii.astype(float) * sketcher.step**2
+    fidelity, faint = float(np.median(ratios)), float(_FAINT * np.quantile(ratios, 1 - _NEARLY_ALL))
+    sketched = Sketched(sketcher, sketches, max(1.0, float(length / k)), fidelity, faint)
+    return sketched, replace(truth, kept=kept, scanned_radii=radii)
+
+
+def _by_query(indices: Array, n: int) -> Array:
+    return indices + n * np.arange(len(indices))[:, None]
+
+
+def _cut_into_cells(
+    exact: ExactIndex,
+    sketched: Sketched | None,
+    truth: _Truth,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[CellIndex, Array, _Efforts]:
+    """Sort the rows and sketches by cell, in place. Return their index, order and efforts."""
+    rows, measure = exact.rows, exact.measure
+    scanned = rows if sketched is None else sketched.sketches
+    router = kmeans(scanned, cell_count(len(rows)), measure, rng, workers)
+    cells, sample = nearest_cells(scanned, router, workers), scanned[truth.sample]
+    order, starts = by_cell(cells, len(router.rows))
+
+    def plan() -> Ranking:
+        if sketched is not None:
+            reorder(sketched.sketches, order)
+        return ranked(router, sample, cells[truth.indices], workers)
+
+    _, ranking = workers.together(lambda: reorder(rows, order), plan)
+    n_probes = probe_count(np.quantile(ranking.ranks, _SURE_RECALL), router)
+    efforts = _Efforts.of(ranking, n_probes, truth)
+    index = CellIndex(rows, ranking.router, starts, n_probes, sketched, measure, efforts.reach)
+    return index, order, efforts
+
+
+def _attempts(
+    index: CellIndex, efforts: _Efforts, truth: _Truth, k: int, workers: Workers
+) -> Iterator[tuple[float, Callable[[], tuple[Array, Array]]]]:
+    """Search with growing effort. Yield each shortfall, and the call that finishes those lists."""
+    rows, scanned, found = index.rows, index.scanned, None
+    # Where neighbours are strewn over many cells, descent finds the far ones more cheaply.
+    pair_cost = _PAIR_COST + _PAIR_OVERHEAD / scanned.shape[1]
+    probes_per_round = pair_cost * descent_work(k - 1) * index.n_cells / len(rows)
+    rough = max(_ROUGH_RECALL, float(np.mean(efforts.ranks < probes_per_round)))
+    spared = np.diff(np.quantile(efforts.ranks, [rough, max(rough, _USUAL_RECALL)]))[0]
+    descends = spared > _USUAL_ROUNDS * probes_per_round and isinstance(index.measure, Squares)
+    reach = efforts.rough(rough) if descends else efforts.reach
+    while True:
+        trial = replace(index, reach=reach)
+        lists, _ = found = trial.shortlists(scanned, k, workers, found)
+        finish = functools.partial(trial.finish, rows, scanned, lists, k, workers)
+        yield (missing := truth.missing_recall(trial, lists, workers)), finish
+        while descends:
+            nn_descent(scanned, lists, index.shortlist_length(k), k - 1, workers)
+            before, missing = missing, truth.missing_recall(trial, lists, workers)
+            descends = before - missing > _WORTHWHILE * before
+            yield missing, finish
+        if trial.n_probes == index.n_cells:
+            yield 0, functools.partial(ExactIndex(rows, index.measure).query, rows, k, workers)
+        if reach.limit < efforts.reach.limit:
+            reach = efforts.rough(rough := (1 + rough) / 2)
+        else:
+            index, reach = index.widened(2), reach._replace(limit=_FURTHER * reach.limit)
+
+
+def approximate_neighbors(
+    exact: ExactIndex, k: int, rng: np.random.Generator, workers: Workers
+) -> tuple[CellIndex, Array, tuple[Array, Array]]:
+    """Sort the rows in place. Return their index, their order, and each one's `k` nearest."""
+    rows, sketchable = exact.rows, isinstance(exact.measure, Squares)
+    size = min(len(rows), int(np.clip(_SAMPLE_WORK / rows.size, *_SAMPLE_RANGE)))
+    sample = rng.choice(len(rows), size, replace=False)
+    truth, sketcher = workers.together(
+        lambda: _Truth.of(exact, sample, k, workers),
+        lambda: Sketcher.of(rows, rng) if sketchable else None,
+    )
+    sketched, truth = (
+        (None, truth) if sketcher is None else _sketched(rows, sketcher, truth, workers)
+    )
+    index, order, efforts = _cut_into_cells(exact, sketched, truth, rng, workers)
+    moved_to = inverse(order)
+    truth = replace(truth, sample=moved_to[truth.sample], indices=moved_to[truth.indices])
+    return index, order, first_good_enough(_attempts(index, efforts, truth, k, workers))()

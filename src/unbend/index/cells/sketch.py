@@ -1,0 +1,116 @@
+"""Sketches: short copies of wide rows, a byte for each axis, that are quick to compare."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unbend.data.space import LARGEST
+from unbend.linalg.pca import principal_axes, project
+from unbend.runtime.archive import Archive
+from unbend.runtime.jit import Array
+from unbend.runtime.lanes.memory import aligned
+from unbend.runtime.lanes.vector import WIDTH
+from unbend.runtime.threads import Workers, block_rows
+
+_LEVELS = 63  # either side of 0, so that a difference still fits a byte
+_UNCLIPPED = 0.9995  # the share of values that must fit those levels
+_MOST_BYTES = 100_000  # beyond this, a sum of squares could overflow 32 bits
+# Narrower rows scan so fast that keeping the lists takes the time, unless there are so many that a
+# query meets far more of them.
+_LEAST_COLUMNS, _MANY_ROWS, _LEAST_OF_MANY = 96, 40_000, 32
+LONGEST_SHORTLIST = 6  # times the neighbours wanted
+_SAMPLE, _ITERATIONS = 2000, 2
+
+_KEPT_VARIANCE = 0.94  # what a projection must keep for short shortlists to do
+_LEAST_SHRINK, _MOST_AXES = 4, 512  # a projection that keeps more columns does not pay
+_AXES_STEP = 2 * WIDTH
+
+
+def coordinates(rows: Array) -> Array:
+    """View rows or sketches with one number to an axis."""
+    return rows.view(np.int8) if rows.dtype == np.int32 else rows
+
+
+@dataclass(frozen=True)
+class Sketcher:
+    step: float  # the size of one level, in the units of the rows
+    axes: Array | None  # to project on first
+
+    @classmethod
+    def of(cls, rows: Array, rng: np.random.Generator) -> "Sketcher | None":
+        """Return a sketcher, unless the rows are too narrow to gain from one."""
+        least = _LEAST_COLUMNS if len(rows) < _MANY_ROWS else _LEAST_OF_MANY
+        if not least <= rows.shape[1] <= _MOST_BYTES:
+            return None
+        sample = rows[rng.choice(len(rows), min(len(rows), _SAMPLE), replace=False)]
+        axes = _projection(sample, rng)
+        values = sample if axes is None else sample @ axes
+        step = float(np.quantile(np.abs(values[: _SAMPLE // 4]), _UNCLIPPED)) / _LEVELS
+        return cls(step, axes) if step > np.finfo(np.float32).tiny else None
+
+    def __call__(self, rows: Array, workers: Workers) -> Array:
+        """Return int32 rows of four bytes to a value."""
+        columns = rows.shape[1] if self.axes is None else self.axes.shape[1]
+        sketches = aligned((len(rows), -(-columns // 4)), np.int32)
+
+        def task(lo: int, hi: int) -> None:
+            values = rows[lo:hi] if self.axes is None else project(rows[lo:hi], self.axes, workers)
+            levels = np.clip(values, -_LEVELS * self.step, _LEVELS * self.step)
+            levels /= np.float32(self.step)
+            sketches.view(np.int8)[lo:hi, :columns] = np.rint(levels, out=levels)
+
+        workers.run(task, len(rows), block_rows(4096 * columns))
+        return sketches
+
+
+def _projection(sample: Array, rng: np.random.Generator) -> Array | None:
+    """Return axes that keep most of the variance in a fraction of the columns, if any do."""
+    most = min(sample.shape[1] // _LEAST_SHRINK, _MOST_AXES, len(sample) - 1)
+    most -= most % _AXES_STEP
+    if not most:
+        return None
+    axes, shares = principal_axes(sample, most, _ITERATIONS, rng)
+    needed = np.searchsorted(shares.cumsum(), _KEPT_VARIANCE) + 1
+    if needed > most:
+        return None
+    needed += -needed % _AXES_STEP
+    # A random turn evens out the variance of the axes, so that one step size suits them all.
+    turn = np.linalg.qr(rng.standard_normal((needed, needed), np.float32))[0]
+    return axes[:, :needed] @ turn
+
+
+@dataclass(frozen=True)
+class Sketched:
+    """Sketches that shortlist for the rows."""
+
+    sketcher: Sketcher
+    sketches: Array
+    shortlist_ratio: float = 1.0  # sketches kept, for each row wanted
+    fidelity: float = 1.0  # the usual ratio of a squared distance in sketches to the true one
+    faint: float = 0.0  # a ratio below which the sketch has lost what sets the row apart
+
+    def entries(self) -> dict[str, Any]:
+        return {
+            "sketch.rows": self.sketches,
+            "sketch.step": self.sketcher.step,
+            "sketch.shortlist_ratio": self.shortlist_ratio,
+            "sketch.fidelity": self.fidelity,
+            "sketch.faint": self.faint,
+        } | ({} if self.sketcher.axes is None else {"sketch.axes": self.sketcher.axes})
+
+    @classmethod
+    def read(cls, archive: Archive, rows: Array) -> "Sketched":
+        axes, columns = None, rows.shape[1]
+        if "sketch.axes" in archive:
+            axes = archive.array("sketch.axes", np.float32, (columns, None), -2, 2)
+            if not (columns := axes.shape[1]) or columns % WIDTH:
+                raise archive.damaged(f"sketch.axes does not hold a multiple of {WIDTH} axes")
+        step = archive.value("sketch.step", float, float(np.finfo(np.float32).tiny), LARGEST)
+        return cls(
+            Sketcher(step, axes),
+            archive.array("sketch.rows", np.int32, (len(rows), -(-columns // 4))),
+            archive.value("sketch.shortlist_ratio", float, 1, LONGEST_SHORTLIST),
+            archive.value("sketch.fidelity", float, 0),
+            archive.value("sketch.faint", float, 0),
+        )

@@ -1,0 +1,32 @@
+"""What every kind of index can do."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+
+class Index(ABC):
+    """Stored rows, arranged for a search. `search` builds an index, and `model` stores it."""
+
+    kind: ClassVar[str] = "exact"  # its name in a model file; all that add nothing share this one
+    dense: ClassVar[bool] = True  # whether a scan can read its rows, so that any kind may hold them
+
+    rows: Any
+
+    @abstractmethod
+    def query(self, queries: Any, k: int, workers: Workers) -> tuple[Array, Array]:
+        """Return the `k` nearest rows of each query, and the measure's values for them."""
+
+    def others(self, count: int) -> tuple[Array, Array] | None:
+        """Return each row's nearest other rows, if the index holds those and not features."""
+        return None
+
+    def widened(self, factor: float) -> Self:
+        """Return an index that searches so many times as far, if it is approximate."""
+        return self
+
+    def entries(self) -> dict[str, Any]:
+        """Return what a model file needs besides the rows."""
+        return {}

@@ -1,0 +1,139 @@
+"""The objective of a layout, as a list of terms."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from unbend.data.checks import as_map
+from unbend.graph.tiles import Positions, Tiles
+from unbend.layout.curve import AnyCurve, Curve, ExactCurve, QuickCurve
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
+
+
+@dataclass
+class Epoch:
+    """What a term that follows the positions may read and change, before each step."""
+
+    number: int
+    count: int
+    positions: Positions
+    curve: AnyCurve  # of the pull
+    workers: Workers
+    edges: Tiles
+    forces: Array | None = None  # on each row, beside those of the pull, the push and the anchor
+
+
+class Term(Protocol):
+    def add_to(self, objective: "Objective") -> None: ...
+
+
+@dataclass(frozen=True)
+class Pull:
+    """Each edge draws its rows together, by its weight.
+
+    Parameters
+    ----------
+    curve : the result of `umap_curve`
+    strength : float, default=1.0
+    """
+
+    curve: AnyCurve
+    strength: float = 1.0
+
+    def add_to(self, objective: "Objective") -> None:
+        objective.pulls.append(self)
+
+
+@dataclass(frozen=True)
+class Push:
+    """Rows drawn at random push each row away, in step with the weight of its edges.
+
+    Parameters
+    ----------
+    curve : the result of `umap_curve`
+    strength : float, default=1.0
+    sample_rate : int, default=5
+        UMAP's `negative_sample_rate`.
+    warm_up : float, default=0.0
+        The share of the epochs over which the force grows from nothing.
+    """
+
+    curve: AnyCurve
+    strength: float = 1.0
+    sample_rate: int = 5
+    warm_up: float = 0.0
+
+    def add_to(self, objective: "Objective") -> None:
+        objective.pushes.append(self)
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A spring draws each row towards its home, in step with the weight of its edges.
+
+    Parameters
+    ----------
+    homes : array of the shape of the start
+    strength : float
+    warm_up : float, default=0.0
+        As in `Push`.
+    """
+
+    homes: Array
+    strength: Any
+    warm_up: float = 0.0
+
+    def add_to(self, objective: "Objective") -> None:
+        objective.anchors.append(self)
+
+
+@dataclass(frozen=True)
+class Force:
+    """Any force of your own, which is computed before each epoch.
+
+    Parameters
+    ----------
+    function : callable
+        It takes the positions, and returns the force on each row in the same shape. An edge of
+        weight 1 pulls with about 1.
+    """
+
+    function: Callable[[Array], Any]
+
+    def add_to(self, objective: "Objective") -> None:
+        objective.adjustments.append(self._adjust)
+
+    def _adjust(self, epoch: Epoch) -> None:
+        points = epoch.positions.points()
+        forces = as_map(self.function(points), "The force", (len(points), points.shape[1]))
+        epoch.forces = forces if epoch.forces is None else epoch.forces + forces
+
+
+class Objective:
+    """Terms, sorted. One pull, one push and one anchor are fused into the kernel of an epoch."""
+
+    def __init__(self, terms: Iterable[Term]) -> None:
+        self.pulls: list[Pull] = []
+        self.pushes: list[Push] = []
+        self.anchors: list[Anchor] = []
+        self.adjustments: list[Callable[[Epoch], None]] = []
+        for term in terms:
+            term.add_to(self)
+        if len(self.pulls) != 1 or len(self.pushes) > 1 or len(self.anchors) > 1:
+            raise ValueError("A layout takes one Pull, and at most one Push and one Anchor.")
+        self.pull, self.anchor = self.pulls[0], next(iter(self.anchors), None)
+        self.push = next(iter(self.pushes), Push(self.pull.curve, 0.0, 0))
+        self.curves = self.pull.curve, self.push.curve
+        if not {type(curve) for curve in self.curves} <= {Curve, QuickCurve, ExactCurve}:
+            raise ValueError("A curve must come from umap_curve. For another law, add a Force.")
+
+    def edges(self, tiles: Tiles) -> Tiles:
+        """Return the edges at the pull's strength."""
+        factor = np.float32(self.pull.strength)
+        return tiles if factor == 1 else tiles._replace(weights=tiles.weights * factor)
+
+    def homes(self, start: Array) -> Array:
+        return start if self.anchor is None else self.anchor.homes

@@ -1,0 +1,1 @@
+"""Each method as its `Settings` and a function `fit(neighbors, settings, run, y)`."""

@@ -1,0 +1,74 @@
+"""UMAP with its unsmoothed curve and a true gradient."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from unbend.data.footprint import Footprint
+from unbend.graph.fuzzy import Fuzzy
+from unbend.graph.tiles import tile
+from unbend.layout.curve import ExactCurve
+from unbend.layout.exact import ExactLoss, minimize
+from unbend.layout.plan import LayoutPlan
+from unbend.methods.settings import FuzzySettings
+from unbend.model.fitted import FittedMap
+from unbend.model.umap_placer import MOST_EPOCHS, UmapPlacer
+from unbend.runtime.rules import FLAG, NONE, number, one_of, positive, setting, whole
+from unbend.runtime.seeds import new_key
+from unbend.stages.affinities import fuzzy_affinities
+from unbend.stages.neighbors import NeighborGraph
+from unbend.stages.run import Run
+from unbend.stages.starts import is_rough, unscaled_start
+from unbend.start.scale import scaled
+
+_JITTER = 1e-6  # parts coincident points, whose forces have no direction
+_PLACING_RATE = 2  # turns Adam's constant step into the first of the steps that place a new row
+
+
+@dataclass(frozen=True)
+class Settings(FuzzySettings):
+    method = "ExactUMAP"
+    footprint = Footprint(62, 110, 0)
+    needs_all_rows = True
+
+    n_neighbors: int = setting(10, whole(2), positional=True)
+    min_dist: float = setting(0.0, number(0, 1e3))
+    learning_rate: float = setting(0.1, positive(1e3))
+    n_epochs: int = setting(500, whole(0, MOST_EPOCHS))
+    balance: bool = setting(True, FLAG)
+    knn_batch_size: int | None = setting(None, whole(1) | NONE)
+    precision: str = setting("float32", one_of("float32", "float64"))
+
+    def check(self) -> None:
+        super().check()
+        if self.device == "mps":
+            raise ValueError("ExactUMAP needs float64, which 'mps' lacks. Choose device='cpu'.")
+
+    def search_options(self) -> dict[str, Any]:
+        own = {"knn_batch_size": self.knn_batch_size, "precision": self.precision}
+        return super().search_options() | own
+
+
+def fit(neighbors: NeighborGraph, settings: Settings, run: Run, y: Any = None) -> FittedMap:
+    graph, curve = fuzzy_affinities(neighbors, run), ExactCurve(float(settings.min_dist))
+    n_epochs, step, init = int(settings.n_epochs), float(settings.learning_rate), settings.init
+    rate, strength = int(settings.negative_sample_rate), float(settings.repulsion_strength)
+    with run.progress.stage("start"):
+        points = unscaled_start(neighbors.data, graph, init, settings.n_components, run)
+        if isinstance(init, str) and init != "random":
+            points = scaled(points, graph, run.rng, not is_rough(init)).astype(float)
+    with run.progress.stage("layout", n_epochs) as advance:
+        if n_epochs:
+            points = points + run.rng.normal(0, _JITTER, points.shape)
+        loss = ExactLoss.of(
+            tile(graph, run.workers), len(graph), curve, rate, strength, settings.balance
+        )
+        gradient, start = run.backend.exact_gradient(loss, points.shape[1]), run.backend.put(points)
+        points, losses = minimize(loss, gradient, start, n_epochs, step, run.rng, advance)
+        points = run.backend.get(points)
+    if n_epochs:
+        points -= neighbors.in_input_order(points).mean(axis=0)
+    push = loss.push_per_weight() / max(rate, 1)
+    plan = UmapPlacer.plan_after(LayoutPlan(curve, n_epochs, _PLACING_RATE * step, push, rate))
+    placer = UmapPlacer(points, 1.0, plan, int(new_key(run.rng)), Fuzzy(), None)
+    report = {"loss": float(losses[-1]), "loss_history": losses[:-1], "curve.min_dist": curve[0]}
+    return settings.fitted_map(neighbors, points, placer, graph.n_pieces, run, report, graph)

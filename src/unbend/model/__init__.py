@@ -1,0 +1,1 @@
+"""A fitted map: how it places new rows, and its file."""

@@ -1,0 +1,48 @@
+"""Parameters as the entries of a model file, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from unbend.index.precomputed_neighbors import as_arrays, has_neighbors
+from unbend.runtime.archive import Archive
+
+
+def parameter_entries(parameters: dict[str, Any]) -> dict[str, Any]:
+    entries = {f"parameters.{name}": value for name, value in parameters.items()}
+    if not isinstance(parameters.get("random_state"), int | np.integer):
+        entries["parameters.random_state"] = None  # a generator has moved on since the fit
+    if not isinstance(start := parameters.get("init", ""), str):
+        entries["parameters.init"] = np.asarray(start, np.float64)
+    if keywords := parameters.get("metric_kwds"):
+        entries["parameters.metric_kwds"] = list(keywords)
+        for name, value in keywords.items():
+            entries[f"metric_kwds.{name}"] = np.asarray(value, float) if np.ndim(value) else value
+    if "callback" in parameters:
+        epochs = np.asarray(parameters["callback_epochs"]).tolist()
+        entries |= {"parameters.callback": None, "parameters.callback_epochs": epochs}
+    if "precomputed_knn" in parameters:
+        entries["parameters.precomputed_knn"] = None
+        if has_neighbors(parameters["precomputed_knn"]):
+            entries["knn.indices"], entries["knn.distances"] = as_arrays(
+                parameters["precomputed_knn"]
+            )
+    return entries
+
+
+def parameters_from(archive: Archive) -> dict[str, Any]:
+    parameters = archive.group("parameters")
+    # A fitted model still reads these two.
+    if archive.value("parameters.n_jobs", int | None) == 0:
+        raise archive.damaged("parameters.n_jobs is 0")
+    if parameters.get("preprocessor") is not None:
+        archive.value("parameters.preprocessor", dict)
+        archive.value("prepare", str)
+    if isinstance(keywords := parameters.get("metric_kwds"), list):
+        parameters["metric_kwds"] = {
+            name: archive.value(f"metric_kwds.{name}", object) for name in keywords
+        }
+    if "precomputed_knn" in parameters and "knn.indices" in archive:
+        parts = "knn.indices", "knn.distances"
+        parameters["precomputed_knn"] = tuple(archive.value(part, np.ndarray) for part in parts)
+    return parameters

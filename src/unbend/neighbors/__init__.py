@@ -1,1 +1,0 @@
-"""Nearest neighbours: prepared rows, and indexes made of plain arrays."""

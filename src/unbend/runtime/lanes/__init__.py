@@ -1,0 +1,1 @@
+"""The vector type of the kernels, and what they can do with it."""

@@ -1,0 +1,68 @@
+"""A query's best rows so far: a sorted list of 64-bit keys, a measure's value above the row number.
+
+Ties therefore go to the lower row, whatever the order of the scan.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from unbend.runtime.jit import Array, inline
+from unbend.runtime.lanes.memory import (
+    aligned,
+    load,
+    store,
+)
+from unbend.runtime.lanes.ops import maximum, minimum
+from unbend.runtime.lanes.vector import ONE, WIDTH, full, shift_in
+
+_ROW_BITS = 2**32 - 1
+NO_ROW = 0x7F800000_FFFFFFFF  # infinitely far, and row -1
+
+
+def unfilled_lists(n: int, k: int) -> Array:
+    """Make room for `n` lists of at least `k` keys."""
+    return aligned((n, -(-k // WIDTH) * WIDTH), np.int64)
+
+
+def empty_lists(n: int, k: int) -> Array:
+    lists = unfilled_lists(n, k)
+    lists.fill(NO_ROW)
+    return lists
+
+
+def unpack(lists: Array, k: int) -> tuple[Array, Array]:
+    """Return the rows and the squared distances of the first `k` keys of each list."""
+    halves = lists.view(np.int32)
+    return halves[:, 0 : 2 * k : 2].copy(), halves[:, 1 : 2 * k : 2].view(np.float32).copy()
+
+
+def radii(lists: Array, k: int) -> Array:
+    """Return the squared distance of each list's `k`-th key, as a column."""
+    return lists.view(np.float32)[:, 2 * k - 1 : 2 * k]
+
+
+@inline
+def pack(squared_distance: Any, row: Any) -> Any:
+    return (np.int64(np.float32(squared_distance).view(np.int32)) << 32) | row
+
+
+@inline
+def distance_of(key: Any) -> Any:
+    return np.int32(key >> 32).view(np.float32)
+
+
+@inline
+def insert(lists: Array, query: int, key: Any) -> None:
+    """Put a key in its place in a sorted list, without a branch. The last key drops out."""
+    before = full(np.int64(0), ONE)
+    for first in range(0, lists.shape[1], WIDTH):
+        keys = load(lists, (query, first), ONE)
+        store(lists, (query, first), minimum(keys, maximum(shift_in(before, keys), key)))
+        before = keys
+
+
+def renumbered(keys: Array, numbers: Array) -> Array:
+    """Replace the rows in a scan's keys. A gap stays one."""
+    rows = keys.astype(np.int32)
+    return np.where(rows < 0, keys, keys & ~_ROW_BITS | numbers[rows])

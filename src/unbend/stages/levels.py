@@ -1,0 +1,62 @@
+"""Lets clusters gather on coarser graphs first.
+
+A start can lay one cluster across another. In an epoch a row only meets its neighbours, so the two
+parts would stay apart, and be drawn as two clusters. Groups of rows cross that way in a few steps,
+at a fraction of the cost, and nothing is in their way while repulsion grows from nothing.
+"""
+
+import numpy as np
+
+from unbend.graph.coarse import coarsened
+from unbend.graph.edges import Graph
+from unbend.graph.tiles import smooth, tile
+from unbend.layout.plan import LayoutPlan
+from unbend.runtime.jit import Array
+from unbend.stages.layout import Layout
+from unbend.stages.run import Run
+
+_EPOCHS, _WARM_UP = 180, 0.8
+_SPARED = 0.7  # of those epochs, where a coarser level has done the gathering
+_REPULSION, _RATE = 1.5, 1.3  # a group is stiffer than its rows, and has further to go
+_SAMPLE_RATE = 2  # of repelling rows; for the broad shape, a few strong ones do
+_ANCHOR = 5.0  # times that of the rows: it leads the gathered clusters back as they spread out
+# A level fades in between these numbers of rows below it, so that no size makes the map jump. A
+# small map gathers by itself, and its groups would straddle folds. Groups of groups cost some of
+# the start's broad shape, which only a large map repays.
+_FIRST_LEVEL, _FURTHER_LEVELS = (300, 5000), (5000, 1_000_000)
+_LEAST_UNORDERED = 100  # a random start has no shape to lose, and is coarsened down to this
+_SMOOTHING_PASSES, _JITTER = 4, 0.01  # part the rows of a group again
+
+
+def _share(n: int, unordered: bool, first: bool) -> float:
+    """Return how far the level above so many rows has faded in."""
+    if unordered:
+        return float(n > _LEAST_UNORDERED)
+    return float(np.interp(np.log(n), np.log(_FIRST_LEVEL if first else _FURTHER_LEVELS), (0, 1)))
+
+
+def coarse_to_fine(
+    graph: Graph, start: Array, plan: LayoutPlan, unordered: bool, run: Run, first: bool = True
+) -> Array:
+    """Return a better start. `plan` is that of the rows, and a random start is `unordered`."""
+    if not (share := _share(len(graph), unordered, first)):
+        return start
+    groups, coarse = coarsened(graph, run.workers)
+    if not 1 < len(coarse) < len(graph):
+        return start
+    sums = np.column_stack([np.bincount(groups, axis) for axis in start.T])
+    points = centres = (sums / np.bincount(groups)[:, None]).astype(np.float32)
+    if len(coarse) < len(graph) / 2:
+        points = coarse_to_fine(coarse, centres, plan, unordered, run, first=False)
+    n_epochs = round(_EPOCHS * (1 - _SPARED * _share(len(coarse), unordered, first=False)))
+    rate = plan.learning_rate * share * _RATE
+    push = plan.repulsion_strength * _REPULSION * plan.negative_sample_rate / _SAMPLE_RATE
+    gentle = LayoutPlan(
+        plan.curve, n_epochs, rate, push, _SAMPLE_RATE, _WARM_UP, plan.anchor * _ANCHOR
+    )
+    points = Layout(coarse, points, gentle.terms(centres), run, n_epochs, rate).advance(run)
+
+    kept, tiles = np.float32(1 - share), tile(graph, run.workers)  # the start's order in a group
+    points = smooth(tiles, (points - kept * centres)[groups], _SMOOTHING_PASSES, run.workers)
+    jitter = run.rng.standard_normal(start.shape, np.float32)
+    return points + kept * start + np.float32(_JITTER * plan.curve.spread) * jitter

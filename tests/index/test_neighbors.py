@@ -1,0 +1,177 @@
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import curved, same_bits, with_a_rare_group
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from sklearn.utils.estimator_checks import check_estimator
+
+import unbend
+from unbend.index.cells import build as approximate
+
+
+def recall(X, found, rows, metric="euclidean"):
+    true = cdist(X[rows], X, metric)
+    radii = np.sort(true, axis=1)[:, [found.indices.shape[1] - 1]]
+    return np.mean(np.take_along_axis(true, found.indices[rows], 1)[:, 1:] <= radii * (1 + 1e-5))
+
+
+def assert_well_formed(X, found, metric="euclidean", rows=slice(None)):
+    assert (found.indices[:, 0] == np.arange(len(X))).all()
+    assert (np.diff(np.sort(found.indices)) > 0).all()
+    assert (np.diff(found.distances) >= 0).all()
+    true = np.take_along_axis(cdist(X[rows], X, metric), found.indices[rows], 1)
+    np.testing.assert_allclose(found.distances[rows], true, rtol=1e-4, atol=1e-6)
+
+
+@given(
+    n=st.integers(1, 300),
+    columns=st.integers(1, 70),
+    k=st.integers(1, 40),
+    levels=st.sampled_from([2, 5, 10**6]),
+    method=st.sampled_from(["kd_tree", "brute_force"]),
+)
+def test_exact_search_agrees_with_scipy(n, columns, k, levels, method):
+    X = np.random.default_rng(n).integers(levels, size=(n, columns)) / levels
+    found = unbend.nearest_neighbors(X, min(k, n), nn_method=method)
+    assert_well_formed(X, found)
+    np.testing.assert_allclose(found.distances, np.sort(cdist(X, X))[:, :k], rtol=1e-4, atol=1e-6)
+
+
+@given(n=st.integers(1, 400), columns=st.sampled_from([1, 7, 33, 97, 200]), k=st.integers(1, 40))
+def test_approximate_search_is_well_formed_at_any_size(n, columns, k):
+    X = curved(n, columns)
+    assert_well_formed(X, unbend.nearest_neighbors(X, min(k, n), nn_method="approximate"))
+
+
+def test_cosine_agrees_with_scipy_at_any_row_scale():
+    X = curved(500, 20).astype(float)
+    scales = 10.0 ** np.random.default_rng(0).uniform(-250, 250, (500, 1))
+    found = unbend.nearest_neighbors(X * scales, 10, metric="cosine")
+    np.testing.assert_allclose(found.distances, np.sort(cdist(X, X, "cosine"))[:, :10], atol=1e-6)
+
+
+def test_zero_rows_are_equal_and_at_cosine_distance_one():
+    X = np.array([[1, 0], [0, 0], [1, 1], [0, 0]])
+    with pytest.warns(UserWarning, match="2 all-zero row.*row 1"):
+        found = unbend.nearest_neighbors(X, 4, metric="cosine")
+    np.testing.assert_allclose(found.distances[1], [0, 0, 1, 1], atol=1e-6)
+
+
+def far_tight_clusters():
+    rng = np.random.default_rng(0)
+    return np.repeat(rng.normal(0, 300, (40, 200)), 200, axis=0) + rng.normal(size=(8000, 200))
+
+
+HARD = {
+    "narrow": lambda: curved(12_000, 30),
+    "projected": lambda: curved(8000, 400),
+    "needs descent": lambda: curved(12_000, 130, latent=16, noise=0.3),
+    "no structure": lambda: np.random.default_rng(0).normal(size=(6000, 100)),
+    "ties": lambda: np.random.default_rng(0).integers(2, size=(6000, 24)),
+    "sketches are blind": far_tight_clusters,
+}
+
+
+@pytest.mark.parametrize("kind", HARD)
+@pytest.mark.parametrize("k", [15, 50])
+def test_approximate_search_keeps_its_promise(kind, k):
+    X = HARD[kind]()
+    found = unbend.nearest_neighbors(X, k, nn_method="approximate")
+    assert recall(X, found, slice(None, None, 10)) >= 0.95
+    assert_well_formed(X, found, rows=slice(None, None, 40))
+
+
+@pytest.mark.parametrize(("spread", "offset"), [(1e-3, 0), (1, 50)], ids=["tight", "remote"])
+def test_a_rare_group_that_sketches_blur_still_gets_its_neighbours(spread, offset):
+    X = curved(30_000, 128, latent=3)
+    X[:150] = curved(150, 128, seed=1) * spread + X[200] + offset
+    found = unbend.nearest_neighbors(X, nn_method="approximate")
+    assert recall(X, found, slice(150)) >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("method", "columns"),
+    [("kd_tree", 4), ("brute_force", 40), ("approximate", 40), ("approximate", 300)],
+)
+def test_queries_find_neighbours_whatever_their_batch(method, columns):
+    X, new = np.split(curved(5400, columns), [5000])
+    index = unbend.nearest_neighbors(X, nn_method=method)
+    found = index.query(new)
+    true = np.sort(cdist(new, X))[:, 14:15]
+    assert np.mean(found.distances <= true * 1.0001) >= (0.95 if method == "approximate" else 1)
+    for row in 0, 17, 399:
+        alone = index.query(new[[row]], n_jobs=1)
+        assert same_bits(alone.indices[0], found.indices[row])
+        assert same_bits(alone.distances[0], found.distances[row])
+
+
+def test_bad_requests_are_named():
+    X = curved(10, 3)
+    with pytest.warns(UserWarning, match="using 10"):
+        found = unbend.nearest_neighbors(X, 15)
+    with pytest.raises(ValueError, match="2 columns"):
+        found.query(X[:, :2])
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    with pytest.raises(ValueError, match=r"columns \['c', 'b', 'a'\]"):
+        unbend.nearest_neighbors(frame, 3).query(frame[["c", "b", "a"]])
+    with pytest.raises(ValueError, match="from 1 to 10"):
+        found.query(X, 11)
+    with pytest.raises(ValueError, match="metric must be"):
+        unbend.nearest_neighbors(X, 3, metric="taxi")
+
+
+def test_a_query_for_many_more_neighbours_keeps_the_recall():
+    X, new = np.split(curved(8200, 30, latent=8), [8000])
+    found = unbend.nearest_neighbors(X, 5, nn_method="approximate").query(new, 100)
+    assert np.mean(found.distances <= KDTree(X).query(new, 100)[0][:, -1:] * 1.0001) > 0.95
+
+
+def test_a_curve_is_not_cut_at_the_borders_of_cells():
+    along = np.random.default_rng(0).random((100_000, 1))
+    X = np.hstack([f(3 * along * np.arange(1, 9)) for f in (np.cos, np.sin)])
+    assert unbend.UMAP(n_epochs=0, nn_method="approximate").fit(X).n_connected_components_ == 1
+
+
+@pytest.mark.parametrize("latent", [40, 100])
+def test_descent_and_further_scans_reach_the_promise_without_repeats(latent, monkeypatch):
+    monkeypatch.setattr(approximate, "_USUAL_ROUNDS", 0)
+    monkeypatch.setattr(approximate, "_PAIR_COST", 0)
+    monkeypatch.setattr(approximate, "_PAIR_OVERHEAD", 0)
+    monkeypatch.setattr(approximate, "nn_descent", spy := mock.Mock(wraps=approximate.nn_descent))
+    X = curved(6000, 100, latent=latent, noise=0.1)
+    found, alone = (unbend.nearest_neighbors(X, nn_method="approximate", n_jobs=n) for n in (2, 1))
+    assert spy.called
+    np.testing.assert_array_equal(found.indices, alone.indices)
+    assert np.diff(np.sort(found.indices)).all()
+    radii = np.sort(cdist(X[:600], X))[:, 14:15]
+    assert np.mean(found.distances[:600, 1:] <= radii * 1.0001) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("size", "shift", "columns", "metric"),
+    [
+        (40, 80, 48, "euclidean"),  # which the sketches cannot see
+        (40, 8, 48, "euclidean"),
+        (400, 5, 48, "euclidean"),
+        (200, 6, 200, "euclidean"),
+        (60, 12, 16, "manhattan"),
+    ],
+)
+def test_the_recall_holds_in_a_rare_group_that_spans_many_cells(size, shift, columns, metric):
+    X = with_a_rare_group(42_000, columns, size, shift)
+    truth = cdist(X[:size], X, metric.replace("manhattan", "cityblock"))
+    radii = np.sort(truth)[:, 14:15] * 1.0001
+    for seed in range(3):
+        found = unbend.nearest_neighbors(X, metric=metric, random_state=seed)
+        assert np.mean(found.distances[:size, 1:] <= radii) > 0.95
+        assert np.mean(found.query(X[:size]).distances[:, 1:] <= radii) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:n_neighbors is")
+def test_the_transformer_passes_scikit_learns_checks():
+    assert {one["status"] for one in check_estimator(unbend.NeighborsTransformer(3))} == {"passed"}

@@ -1,0 +1,86 @@
+"""The public stages: terms, and a layout that can be paused."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import same_bits, vote
+
+import unbend
+from unbend import stages
+
+
+@pytest.fixture
+def parts(digits):
+    with stages.start_run() as run:
+        neighbors = stages.find_neighbors(digits[0][:600], 14, run)
+        graph = stages.fuzzy_affinities(neighbors, run)
+        return neighbors, graph, stages.start_positions(neighbors, graph, run)
+
+
+CURVE = stages.umap_curve()
+USUAL = [stages.Pull(CURVE), stages.Push(CURVE)]
+
+
+def laid_out(parts, terms, device="cpu", n_epochs=60, **options):
+    with stages.start_run(device=device) as run:
+        return stages.Layout(*parts[1:], terms, run, n_epochs, **options).advance(run)
+
+
+def test_the_stages_give_the_estimators_graph_and_a_good_map(parts, digits):
+    neighbors, graph, _ = parts
+    order = neighbors.in_input_order(np.arange(len(graph)))
+    ours = graph.matrix(graph.weights).toarray()[order][:, order]
+    np.testing.assert_array_equal(ours, unbend.UMAP().fit(digits[0][:600]).graph_.toarray())
+    assert vote(neighbors.in_input_order(laid_out(parts, USUAL)), digits[1][:600]) > 0.95
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_a_paused_and_pickled_layout_goes_on_with_the_same_bits(parts, optimizer):
+    with stages.start_run() as run:
+        layout = stages.Layout(*parts[1:], USUAL, run, 60, optimizer=optimizer)
+        layout.advance(run, until=25)[:] = 0
+    layout, seen = pickle.loads(pickle.dumps(layout)), {}
+    with stages.start_run(random_state=9, n_jobs=1) as run:
+        points = layout.advance(run, callback=seen.__setitem__, callback_epochs=20)
+    assert (layout.epoch, list(seen)) == (60, [40, 60])
+    assert same_bits(points, laid_out(parts, USUAL, optimizer=optimizer))
+
+
+def test_a_force_that_spells_out_the_anchor_takes_the_same_steps(parts):
+    _, graph, start = parts
+    degrees, homes = graph.matrix(graph.weights).sum(axis=1)[:, None], start[::-1].copy()
+    half = stages.Force(lambda points: 0.25 * degrees * (homes - points))
+    anchored, forced, free = (
+        laid_out(parts, USUAL + more, n_epochs=3)
+        for more in ([stages.Anchor(homes, 0.5)], [half, half], [])
+    )
+    assert np.median(np.abs(anchored - forced)) < 1e-3 < 0.5 < np.median(np.abs(anchored - free))
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch"])
+def test_each_term_moves_the_map_its_own_way(parts, device):
+    if device == "torch":
+        pytest.importorskip("torch")
+    start = parts[2]
+    usual, alone = (laid_out(parts, terms, device).std() for terms in (USUAL, USUAL[:1]))
+    assert alone < laid_out(parts, [stages.Pull(CURVE, 4), USUAL[1]], device).std() * 2
+    assert max(alone, laid_out(parts, [stages.Pull(CURVE, 4), USUAL[1]], device).std()) < usual
+    assert (
+        np.abs(laid_out(parts, [*USUAL, stages.Anchor(start, 100)], device) - start).mean() < 0.05
+    )
+
+
+@pytest.mark.parametrize(
+    ("terms", "options", "message"),
+    [
+        (USUAL[1:], {}, "one Pull"),
+        ([*USUAL, stages.Anchor(np.zeros((3, 2)), 1)], {}, "homes"),
+        ([*USUAL, stages.Force(lambda points: points * np.nan)], {}, "NaN"),
+        ([*USUAL, stages.Density(np.zeros(3))], {}, "3 radii"),
+        ([*USUAL, stages.Force(abs)], {"optimizer": "sgd"}, "plain Pull"),
+    ],
+)
+def test_unfit_terms_are_named(parts, terms, options, message):
+    with pytest.raises(ValueError, match=message):
+        laid_out(parts, terms, **options)
