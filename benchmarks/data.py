@@ -103,6 +103,19 @@ def shifted_fashion(fashion_folder: Path, n: int, columns: int = 50, reach: int 
     return DataSet(X, images.labels[picks[0]])
 
 
+def spliced_texts(folder: Path, n: int) -> DataSet:
+    """Join two descriptions of one Debian section, and keep each word with a chance of 0.7."""
+    texts, rng = load("tf-idf", folder, Path()), np.random.default_rng(0)
+    order = np.argsort(texts.labels, kind="stable")
+    _, starts, sections, sizes = np.unique(texts.labels[order], True, True, True)
+    first = rng.integers(len(order), size=n)
+    second = starts[sections[first]] + rng.integers(sizes[sections[first]])
+    X = texts.X[order[first]] + texts.X[order[second]]
+    X.data *= rng.random(X.nnz) < 0.7
+    X.eliminate_zeros()
+    return DataSet(X, texts.labels[order[first]], "cosine")
+
+
 @dataclass(frozen=True)
 class Setup:
     """What the command line asked for."""

@@ -13,7 +13,7 @@ import unbend
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import Positions, tile
 from unbend.index.rows import NeighborLists
-from unbend.layout.curve import Curve, QuickCurve, attraction, fit_ab, repulsion
+from unbend.layout.curve import Curve, attraction, fit_ab, quickened, repulsion
 from unbend.layout.epoch import MOMENTUM, RowState, Schedule, move_tiles
 
 
@@ -30,7 +30,7 @@ def test_forces_are_the_gradients_of_the_cross_entropy():
     np.testing.assert_allclose(d * repulsion(curve, d**2, d**1.5), push, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("kind", "tolerance"), [(Curve, 0.002), (QuickCurve, 0.03)])
+@pytest.mark.parametrize(("kind", "tolerance"), [(lambda curve: curve, 0.002), (quickened, 0.03)])
 @pytest.mark.parametrize("n_components", [2, 5])
 def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, kind, tolerance, workers):
     n, (a, b) = 70, (1.5, 0.9)
@@ -44,7 +44,7 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, kind, tol
     shapes = (5, n_components, 16), (5, 16), (5, n_components, 16), (0, n_components, 16)
     adam = RowState(*(np.zeros(shape, np.float32) for shape in shapes))  # all homes are at 0
     at = Positions.of(Y)
-    state = (kind.of(a, b, 1),) * 2, every_row_repels, adam, (0, 1), at.depth
+    state = (kind(Curve.of(a, b, 1)),) * 2, every_row_repels, adam, (0, 1), at.depth
     move_tiles(0, 5, tiles, at.now, at.next, at.now, *state)
 
     W, offsets = graph.matrix(graph.weights).toarray(), (Y[:, None] - Y).astype(float)

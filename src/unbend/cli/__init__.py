@@ -47,12 +47,27 @@ def _terminate(number: int, _: Any) -> None:
     sys.exit(_SIGNALLED + number)
 
 
+class _NoPandas:
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
+def _keep_pandas_out() -> None:
+    """Arrow tries once to load pandas, only to recognise its objects. Text files hold none."""
+    if len(sys.argv) > 2 and sys.argv[1] == "embed" and sys.argv[2].endswith((".csv", ".tsv")):
+        sys.meta_path.insert(0, finder := _NoPandas())
+        importlib.import_module("pyarrow").array([])
+        sys.meta_path.remove(finder)
+
+
 def program() -> int:
     """Run as the whole process, most of whose time can go on loading and unloading libraries."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for number in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup has its own wish
             signal.signal(number, _terminate)
+    _keep_pandas_out()
     status = main()
     gc.freeze()  # so that the exit does not search them for garbage
     return status

@@ -16,7 +16,7 @@ from unbend.data.repeats import drop_repeats, inverse
 from unbend.data.space import DenseSpace
 from unbend.graph.near_copies import near_copies
 from unbend.index.exact import ExactIndex
-from unbend.index.precomputed_neighbors import has_neighbors
+from unbend.index.precomputed.neighbors import has_neighbors
 from unbend.index.rows import IndexedRows
 from unbend.index.search import search
 from unbend.index.storing import warn_if_few

@@ -16,9 +16,9 @@ from unbend.data.space import DenseSpace
 from unbend.index.cells.first_pass import BlockSummary, FirstPass
 from unbend.index.cells.index import nearest_cells
 from unbend.index.cells.partition import by_cell, cell_count, enough, kmeans, probe_count, ranked
-from unbend.index.cells.recall import first_good_enough, shortfall
 from unbend.index.cells.shards import Piece, ShardPlan, assembled, shards_of_cells
 from unbend.index.exact import ExactIndex
+from unbend.index.recall import first_good_enough, shortfall
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.index.search import lists_of
 from unbend.linalg.pca import principal_axes

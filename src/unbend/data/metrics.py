@@ -111,9 +111,9 @@ def _directions(block: Array, centred: bool) -> Array:
         values *= np.ldexp(1.0, -np.frexp(np.abs(block).max(axis=1))[1].clip(-1000))[:, None]
     if centred:
         values -= values[:, :1].copy()  # so that a constant row becomes exactly 0
-        values -= np.einsum("ij->i", unit)[:, None] / block.shape[1]
+        values -= unit.sum(axis=1, keepdims=True) / block.shape[1]
     unit[:, -1] = ~values.any(axis=1)
-    unit *= 1 / np.sqrt(np.einsum("ij,ij->i", unit, unit))[:, None]
+    unit *= 1 / np.sqrt(np.square(unit).sum(axis=1, keepdims=True))
     return unit
 
 

@@ -35,7 +35,9 @@ def _grow(graph: Graph, count: int, rng: np.random.Generator) -> Territories:
         remote = np.minimum(territories.reach, np.finfo(np.float32).max).astype(float) ** 2
         priority = remote / rng.exponential(size=len(graph))
         priority[territories.sources] = -1
-        territories.add(np.sort(np.argpartition(-priority, count // 2 - 1)[: count // 2]))
+        least = max(np.partition(priority, -(count // 2))[-(count // 2)], 0)
+        best = np.flatnonzero(priority >= least)  # `argpartition` settles ties by the processor
+        territories.add(np.sort(best[np.argsort(-priority[best], kind="stable")[: count // 2]]))
     return territories
 
 

@@ -29,6 +29,20 @@ _AMONG_GROUPS, _AMONG_ROWS, _SIZE_POWER = 0.85, 0.5, 1.0
 
 
 @dataclass(frozen=True)
+class _Chosen:
+    """Some stored rows, not copied, since the usual start reads few of them."""
+
+    rows: Array
+    numbers: Array
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, some: Any) -> Array:
+        return self.rows[self.numbers[some]]
+
+
+@dataclass(frozen=True)
 class NearCopies:
     """Groups of near copies. Every other row is a group of its own."""
 
@@ -41,7 +55,7 @@ class NearCopies:
 
     def of(self, data: IndexedRows) -> IndexedRows:
         """Return the data as if the copies were repeats."""
-        rows: Any = data.index.rows[self.firsts]
+        rows: Any = _Chosen(data.index.rows, self.firsts)
         return IndexedRows(data.space, ExactIndex(rows), self.groups[data.places])
 
 

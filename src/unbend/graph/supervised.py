@@ -56,7 +56,7 @@ def _far(weight: float) -> float:
 def _reweigh(graph: Graph, penalties: Array) -> Graph:
     """Apply the penalties, then give each row back one edge of full weight."""
     counts, penalties = np.diff(graph.starts), penalties.astype(np.float32, copy=False)
-    weights = graph.weights * np.exp(-penalties)
+    weights = graph.weights * np.exp(-penalties, dtype=float).astype(np.float32)
     strongest = np.full(len(graph), np.finfo(np.float32).tiny, np.float32)
     if weights.size:
         found = np.maximum.reduceat(weights, graph.starts[:-1][counts > 0])
@@ -101,5 +101,7 @@ def gathered(points: Array, classes: Array, weight: float) -> Array:
     sizes = np.maximum(np.bincount(members), 1)
     means = np.column_stack([np.bincount(members, axis) / sizes for axis in points[labelled].T])
     points = points.copy()
-    points[labelled] += (means[members] - points[labelled]) * (1 - np.exp(-_far(weight) / _UNLIKE))
+    points[labelled] += (means[members] - points[labelled]) * np.float32(
+        1 - np.exp(-_far(weight) / _UNLIKE)
+    )
     return points

@@ -6,7 +6,7 @@ import numpy as np
 
 from unbend.data.measures import SQUARES, Measure, cost_of
 from unbend.index.protocol import Index
-from unbend.index.scan import scan_groups
+from unbend.index.scans.floats import scan_groups
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes.top_k import empty_lists, unpack

@@ -32,8 +32,8 @@ class IndexedRows:
         """Whether the rows are dense, and straight distances between them order the pairs."""
         return isinstance(self.space, DenseSpace) and isinstance(self.space.measure, Squares)
 
-    def projection(self) -> Array | None:
-        return self.space.projection(self.index.rows)
+    def projection(self, some: Any = slice(None)) -> Array | None:
+        return self.space.projection(self.index.rows[some])
 
     @functools.cached_property
     def _by_hash(self) -> tuple[Array, Array]:

@@ -6,11 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from unbend.data.measures import cost_of
+from unbend.data.measures import Largest, cost_of
 from unbend.data.repeats import inverse
 from unbend.data.space import DenseSpace, too_wide
 from unbend.index.cells.build import approximate_neighbors
 from unbend.index.rows import NEEDS_EUCLIDEAN, IndexedRows, NeighborLists
+from unbend.index.sparse.postings import approximate_sparse, is_worthwhile
 from unbend.index.tree import build_tree
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers, serially
@@ -73,7 +74,11 @@ def search(
     if (listed := index.others(k - 1)) is not None:
         return data, NeighborLists(*listed)
     if not index.dense:
-        found = index.query(index.rows, k, workers)
+        is_rough = method == "approximate" or (method == "auto" and is_worthwhile(index, k))
+        if is_rough and k > 1 and not isinstance(index.measure, Largest):
+            index, order, found = approximate_sparse(index, k, rng, workers)
+        else:
+            found = index.query(index.rows, k, workers)
     elif (method := _resolve(method, data, k)) == "approximate":
         index, order, found = approximate_neighbors(index, k, rng, workers)
     elif method == "kd_tree":

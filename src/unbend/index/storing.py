@@ -11,11 +11,11 @@ from unbend.data.repeats import drop_repeats, equal_rows
 from unbend.data.space import DenseSpace, Space
 from unbend.data.sparse_space import BitSpace, SparseSpace, zeros_and_ones
 from unbend.index.exact import ExactIndex
-from unbend.index.inverted import InvertedIndex
-from unbend.index.precomputed_distances import PrecomputedIndex
+from unbend.index.precomputed.distances import PrecomputedIndex
 from unbend.index.protocol import Index
 from unbend.index.rows import IndexedRows
 from unbend.index.search import MOST_UNRESOLVED, unresolved
+from unbend.index.sparse.inverted import InvertedIndex
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 from unbend.runtime.warn import warn

@@ -13,7 +13,8 @@ from unbend.data.measures import SQUARES, Measure
 from unbend.data.repeats import reorder
 from unbend.data.space import LARGEST
 from unbend.index.protocol import Index
-from unbend.index.scan import Panel, fill_panel, new_panel, scan_panel
+from unbend.index.scans.floats import scan_panel
+from unbend.index.scans.panel import Panel, fill_panel, new_panel
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.lanes.memory import load

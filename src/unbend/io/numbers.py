@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unbend.io.rows import Rows
+from unbend.preprocessing.arrow import float_values, holds_numbers
 from unbend.preprocessing.categories import GAP_WORDS
-from unbend.preprocessing.frames import as_floats, holds_numbers
 from unbend.runtime.jit import Array
 
 MISSING = *GAP_WORDS, "none", *"?.-\u2013\u2014"
@@ -178,7 +178,7 @@ class NumberReader:
         for name in names:
             if name not in texts:
                 if holds_numbers(rows.columns[name]):
-                    result[name] = Numbers(as_floats(rows.columns[name]), no_words)
+                    result[name] = Numbers(float_values(rows.columns[name]), no_words)
                 continue
             mark, values = self._mark(name, shown), plain[name]
             if not mark and name in doubts and (values is None or commas_likely):
@@ -191,7 +191,7 @@ class NumberReader:
             else:
                 result[name] = Numbers(values, no_words)
             if name in rows.stored:
-                stored, typed = as_floats(rows.stored[name]), result[name]
+                stored, typed = float_values(rows.stored[name]), result[name]
                 result[name] = Numbers(
                     np.where(np.isnan(stored), typed.values, stored), typed.words
                 )

@@ -8,11 +8,10 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import curve_fit
 
 from unbend.runtime.jit import inline, method_caller
-from unbend.runtime.lanes.functions import crude_power, exp, log, rough_power
-from unbend.runtime.lanes.ops import dot, if_less, maximum, minimum, sqrt
+from unbend.runtime.lanes.functions import crude_power, crude_shift, exp, log, rough_power
+from unbend.runtime.lanes.ops import dot, if_less, maximum, minimum, multiply_add, sqrt
 from unbend.runtime.lanes.vector import Lanes
 
 # The method's own constants, for a curve of unit spread.
@@ -20,16 +19,30 @@ _SOFTENING = 1e-3  # added to a squared distance, so that repulsion stays finite
 _FORCE_LIMIT = 4.0  # along each axis, for one pair
 _TOUCHING = 1e-12  # the same for attraction; it only has to avoid 0 / 0
 
-pull_of, push_of, _power_of = map(method_caller, ("pull", "push", "power"))
+_GAUSS_NEWTON_STEPS = 40  # which converge for any `min_dist` up to the spread
+_STEEPEST, _ORDINARY = 2.0, 1e3  # the most of `b`, and of `a` or its inverse at unit spread
+
+pull_of, push_of = map(method_caller, ("pull", "push"))
 
 
 @functools.lru_cache(maxsize=64)
 def fit_ab(min_dist: float, spread: float) -> tuple[float, float]:
     """Fit the curve to one that is 1 up to `min_dist` and then decays at the rate `1 / spread`."""
-    distances = np.linspace(0, 3, 300)
-    wanted = np.exp(-np.maximum(distances - min_dist / spread, 0))
-    (a, b), _ = curve_fit(lambda d, a, b: 1 / (1 + a * d ** (2 * b)), distances, wanted)
-    return float(a / spread ** (2 * b)), float(b)
+    distances = np.linspace(0, 3, 300)[1:]
+    wanted, logs = np.exp(-np.maximum(distances - min_dist / spread, 0)), 2 * np.log(distances)
+    log_a, b = 0.0, 1.0
+    for _ in range(_GAUSS_NEWTON_STEPS):
+        shown = 1 / (1 + np.exp(log_a + b * logs))
+        by_a, misses = shown * (shown - 1), wanted - shown
+        by_b = by_a * logs
+        aa, ab, bb = (by_a * by_a).sum(), (by_a * by_b).sum(), (by_b * by_b).sum()
+        on_a, on_b, determinant = (by_a * misses).sum(), (by_b * misses).sum(), aa * bb - ab * ab
+        log_a, b = (
+            log_a + (bb * on_a - ab * on_b) / determinant,
+            b + (aa * on_b - ab * on_a) / determinant,
+        )
+    # The last digits depend on the processor's `exp`.
+    return float(f"{np.exp(log_a) / spread ** (2 * b):.8g}"), float(f"{b:.8g}")
 
 
 class Curve(NamedTuple):
@@ -48,16 +61,13 @@ class Curve(NamedTuple):
         guards = _TOUCHING * spread**2, _SOFTENING * spread**2, _FORCE_LIMIT / spread
         return cls(*(np.float32(value) for value in (a, b, spread, *guards)))
 
-    def power(self, squared: Lanes) -> Lanes:
-        return rough_power(squared, self.b)
-
     def pull(self, offset: Lanes) -> Lanes:
         squared = dot(offset, offset) + self.touching
-        return offset * attraction(self, squared, _power_of(self, squared))
+        return offset * attraction(self, squared, rough_power(squared, self.b))
 
     def push(self, offset: Lanes) -> Lanes:
         squared = dot(offset, offset) + self.softening
-        force = offset * repulsion(self, squared, _power_of(self, squared))
+        force = offset * repulsion(self, squared, rough_power(squared, self.b))
         return minimum(maximum(force, -self.limit), self.limit)
 
 
@@ -72,11 +82,34 @@ def umap_curve(min_dist: float = 0.1, spread: float = 1.0) -> Curve:
     return Curve.of(*fit_ab(float(min_dist), float(spread)), spread)
 
 
-class QuickCurve(Curve):
+class QuickCurve(NamedTuple):
     """The same for a fit, where sampling blurs the forces far more than a crude power does."""
 
-    def power(self, squared: Lanes) -> Lanes:
-        return crude_power(squared, self.b)
+    b: np.float32
+    shift: np.float32  # brings in the factor `a`
+    spread: np.float32
+    touching: np.float32
+    softening: np.float32
+    limit: np.float32
+
+    def pull(self, offset: Lanes) -> Lanes:
+        squared = dot(offset, offset) + self.touching
+        scaled = crude_power(squared, self.b, self.shift)
+        return offset * ((self.b + self.b) * scaled / multiply_add(squared, scaled, squared))
+
+    def push(self, offset: Lanes) -> Lanes:
+        squared = dot(offset, offset) + self.softening
+        scaled = crude_power(squared, self.b, self.shift)
+        force = offset * ((self.b + self.b) / multiply_add(squared, scaled, squared))
+        return minimum(maximum(force, -self.limit), self.limit)
+
+
+def quickened(curve: Curve) -> "Curve | QuickCurve":
+    """A crude power has no guard against overflow, so it serves only ordinary curves."""
+    a, b, spread = float(curve.a), float(curve.b), float(curve.spread)
+    if b > _STEEPEST or not 1 / _ORDINARY < a * spread ** (2 * b) < _ORDINARY:
+        return curve
+    return QuickCurve(curve.b, np.float32(crude_shift(a, b)), *curve[2:])
 
 
 @inline
@@ -129,4 +162,4 @@ def pair_terms(curve: ExactCurve, offset: Lanes) -> tuple[Lanes, Lanes]:
     return tangent - log(1 - similarity), offset * per_offset
 
 
-AnyCurve = Curve | ExactCurve
+AnyCurve = Curve | QuickCurve | ExactCurve

@@ -125,6 +125,8 @@ class Density:
         if epoch.number < (1 - self.share) * epoch.count:
             return
         tiles, positions, curve, workers = epoch.edges, epoch.positions, epoch.curve, epoch.workers
+        if not isinstance(curve, Curve):
+            raise ValueError("Density needs a curve from umap_curve.")
         n, count, points = len(self.radii), len(tiles.rows), positions.now
         if n != len(points) - 1:
             raise ValueError(f"Density has {n} radii, but the layout has {len(points) - 1} rows.")

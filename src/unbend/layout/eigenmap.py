@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.spatial import KDTree
 
 from unbend.graph.edges import Graph, weighted_sums
 from unbend.graph.gaussian import exponents
@@ -55,6 +54,8 @@ class Eigenmap:
 
 def _unexplained(chosen: Array, candidates: Array) -> Array:
     """Return the share of each candidate that its neighbours in the chosen ones do not predict."""
+    from scipy.spatial import KDTree  # slow to load, and seldom needed
+
     voters = min(_VOTERS, len(chosen) - 1)
     near = KDTree(chosen).query(chosen, voters + 1)[1][:, 1:]
     misses = candidates - candidates[near].mean(axis=1)

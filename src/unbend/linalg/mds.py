@@ -2,25 +2,34 @@
 
 import numpy as np
 import scipy.linalg
-from scipy.spatial.distance import cdist
 
 from unbend.linalg.pca import fix_signs
+from unbend.linalg.portable import multiplier, pair_distances, rough_eigenpairs
 from unbend.runtime.jit import Array
 
 _FLAT = 1e-12  # an eigenvalue below this share of the largest is rounding, not a direction
+_TOUCHING = 1e-4  # of the longest distance; a nearer pair has no direction that rounding would keep
 
 
-def weighted_mds(distances: Array, weights: Array, n_components: int) -> Array:
+def _eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
+    last = len(matrix) - 1
+    return scipy.linalg.eigh(matrix, subset_by_index=(last - count + 1, last), driver="evx")
+
+
+def weighted_mds(distances: Array, weights: Array, n_components: int, rough: bool = False) -> Array:
     """Place points to match `distances`, point `i` counting `weights[i]` times.
 
-    Axes that the distances do not fill are zero.
+    Axes that the distances do not fill are zero. A `rough` result is the same on every processor.
     """
     n, shares = len(distances), weights / weights.sum()
     squared, roots = distances**2, np.sqrt(shares)
-    means = squared @ shares
-    gram = -0.5 * (squared - means - means[:, None] + shares @ means) * np.outer(roots, roots)
-    count = min(n_components, n)
-    values, vectors = scipy.linalg.eigh(gram, subset_by_index=(n - count, n - 1), driver="evx")
+    means = (squared * shares).sum(axis=1)
+    gram = (
+        -0.5 * (squared - means - means[:, None] + (shares * means).sum()) * np.outer(roots, roots)
+    )
+    values, vectors = (rough_eigenpairs if rough else _eigenpairs)(
+        gram, count := min(n_components, n)
+    )
     values = np.where(values > _FLAT * abs(values[-1]), values, 0)
     positions = np.zeros((n, n_components))
     positions[:, :count] = (vectors * np.sqrt(values) / roots[:, None])[:, ::-1]
@@ -29,20 +38,25 @@ def weighted_mds(distances: Array, weights: Array, n_components: int) -> Array:
 
 def stress(distances: Array, pair_weights: Array, positions: Array) -> float:
     """Return the share of the squared distances that the positions miss, at their best scale."""
-    shown = cdist(positions, positions)
-    weighted = pair_weights * distances
-    size = np.vdot(weighted, distances) * np.vdot(pair_weights * shown, shown)
-    return max(0.0, 1 - np.vdot(weighted, shown) ** 2 / size) if size else 0.0
+    shown, weighted = pair_distances(positions), pair_weights * distances
+    size, overlap = (
+        (weighted * distances).sum() * (pair_weights * shown**2).sum(),
+        (weighted * shown).sum(),
+    )
+    return max(0.0, 1 - overlap * overlap / size) if size else 0.0
 
 
 def reduce_stress(distances: Array, pair_weights: Array, positions: Array, steps: int) -> Array:
-    """Take steps of SMACOF (de Leeuw 1977). Every pair needs a weight above 0."""
-    pair_weights = pair_weights / pair_weights.mean()
-    solve = np.linalg.inv(np.diag(pair_weights.sum(axis=1)) - pair_weights + 1)
-    weighted = pair_weights * distances
+    """Move each point to the weighted mean of where all points would have it.
+
+    That is SMACOF (de Leeuw 1977) if the weights are products of the points' own, and near it else.
+    """
+    shares = pair_weights / pair_weights.sum(axis=1, keepdims=True)
+    weighted, means = shares * distances, multiplier(shares.T)
     for _ in range(steps):
-        shown = cdist(positions, positions)
-        shown[shown <= _FLAT * shown.max()] = np.inf
+        shown = pair_distances(positions)
+        shown[shown <= _TOUCHING * shown.max()] = np.inf
         pull = weighted / shown
-        positions = solve @ (pull.sum(axis=1)[:, None] * positions - pull @ positions)
+        outward = pull.sum(axis=1, keepdims=True) * positions - multiplier(positions)(pull)
+        positions = means(positions.T).T + outward
     return positions

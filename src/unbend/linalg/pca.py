@@ -6,16 +6,19 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse.linalg
 
+from unbend.linalg.portable import orthonormal
 from unbend.runtime.jit import Array, kernel
+from unbend.runtime.lanes.distance import WIDE_REGISTERS
 from unbend.runtime.lanes.memory import aligned, broadcast_column, load, store
 from unbend.runtime.lanes.ops import multiply_add
 from unbend.runtime.lanes.vector import ONE, WIDTH, depth_of, full
+from unbend.runtime.seeds import noise
 from unbend.runtime.threads import Workers, block_rows
 
 _SPARE_AXES = 8  # beyond those wanted: they speed up the convergence of the last ones
 _FEW_COLUMNS = 8  # for each axis wanted; up to here, all eigenvectors are quicker than some
 _LANCZOS_TOLERANCE = 1e-4
-_ROWS_AT_ONCE = depth_of(8)
+_ROWS_AT_ONCE = depth_of(12 if WIDE_REGISTERS else 6)  # as many running sums as the registers hold
 
 
 def principal_axes(
@@ -95,3 +98,19 @@ def project(rows: Array, axes: Array, workers: Workers) -> Array:
 
     workers.run(task, len(rows), block_rows(axes.size))
     return out[:, :count]
+
+
+def leading_axes(
+    sample: Array, count: int, iterations: int, rng: np.random.Generator, workers: Workers
+) -> tuple[Array, Array]:
+    """A rougher `principal_axes` for float32 rows, with the same bits on every processor.
+
+    There are `count` axes, only roughly in order. Those beyond the rank of the rows are 0.
+    """
+    centred = sample - sample.mean(axis=0)
+    centred /= np.abs(centred).max() or 1
+    columns, scores = np.ascontiguousarray(centred.T), noise(rng, (len(sample), count))
+    for _ in range(iterations):
+        axes = orthonormal(project(columns, scores, workers).T).T
+        scores = project(centred, axes, workers)
+    return axes, np.square(scores).sum(axis=0) / (np.square(centred).sum() or 1)

@@ -11,7 +11,7 @@ from unbend.data.checks import as_matrix
 from unbend.data.footprint import SEARCH, check_size, stored_bytes
 from unbend.graph.edges import list_matrix
 from unbend.graph.fuzzy import Fuzzy
-from unbend.index.precomputed_neighbors import precomputed_lists
+from unbend.index.precomputed.neighbors import precomputed_lists
 from unbend.index.rows import IndexedRows
 from unbend.index.search import put_self_first, search
 from unbend.index.storing import store_rows, warn_if_few
@@ -192,7 +192,7 @@ def landmark_start(
     with start_workers(n_jobs) as workers:
         if X is None:
             lists = precomputed_lists(graph, None, n_neighbors - 1, workers)
-            rows, places = None, np.arange(len(lists.indices))
+            data, places = None, np.arange(len(lists.indices))
         else:
             data = store_rows(as_matrix(X), metric, metric_kwds, n_neighbors - 1, workers)
             warn_if_few(data, n_neighbors - 1)
@@ -200,8 +200,8 @@ def landmark_start(
                 data, lists = search(data, n_neighbors - 1, nn_method, rng, workers)
             else:
                 lists = precomputed_lists(graph, data, n_neighbors - 1, workers)
-            rows, places = data.projection(), data.places
+            places = data.places
         edges = Fuzzy().graph(lists, workers)
-        points = landmark_positions(edges, rows, n_components, rng, workers, n_landmarks)
+        points = landmark_positions(edges, data, n_components, rng, workers, n_landmarks)
     points = scaled(points, edges, rng)[places]
     return points - points.mean(axis=0, dtype=float).astype(np.float32)

@@ -1,7 +1,7 @@
 """Uniform Manifold Approximation and Projection (McInnes, Healy and Melville 2018)."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from unbend.graph.edges import Graph
 from unbend.graph.near_copies import NearCopies
 from unbend.graph.surroundings import Surroundings
 from unbend.index.rows import IndexedRows
-from unbend.layout.curve import QuickCurve
+from unbend.layout.curve import Curve, quickened
 from unbend.layout.density import Density, data_radii
 from unbend.layout.islands import with_islands_placed
 from unbend.layout.near_copies import with_copies
@@ -60,7 +60,7 @@ def fit(
         if settings.moves_islands:
             points = with_islands_placed(points, graph, around, float(settings.spread), run.workers)
     if copies is not None:
-        points = with_copies(points, copies, neighbors.data, run.rng)
+        points = with_copies(points, copies, neighbors.data, run.rng, run.workers)
     if settings.own_start or plan.n_epochs:
         points -= neighbors.in_input_order(points).mean(axis=0, dtype=float)
     if mapped is not whole:
@@ -137,8 +137,8 @@ def _lay_out(
 ) -> Array:
     plan, optimizer = settings.plan(len(graph)), settings.optimizer or "adam"
     key, points = new_key(run.rng), start
-    if optimizer == "adam":
-        plan = replace(plan, curve=QuickCurve(*plan.curve))
+    if optimizer == "adam" and not settings.densmap:
+        plan = replace(plan, curve=quickened(cast(Curve, plan.curve)))
     if plan.n_epochs and settings.coarsens:
         points = coarse_to_fine(graph, start, plan, settings.init == "random", run)
     terms = [*plan.terms(start), *terms]

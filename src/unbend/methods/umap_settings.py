@@ -6,7 +6,7 @@ from typing import Any
 from unbend.data.footprint import Footprint
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.supervised import NORMS
-from unbend.index.precomputed_neighbors import has_neighbors
+from unbend.index.precomputed.neighbors import has_neighbors
 from unbend.layout.curve import Curve, fit_ab
 from unbend.layout.plan import LayoutPlan, default_epochs, gathered_epochs
 from unbend.layout.sgd import sgd_epochs

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.spatial import KDTree
 
 from unbend.backends.protocol import Backend
 from unbend.data.repeats import row_hashes
@@ -78,7 +77,9 @@ class FittedMap:
         return np.concatenate([data.with_repeats(*lists, k)[0] for lists in found])
 
     @functools.cached_property
-    def _tree(self) -> KDTree:
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree  # slow to load, and seldom needed
+
         return KDTree(self.points)
 
     def inverse_transform(self, points: Array) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unbend.index.precomputed_neighbors import as_arrays, has_neighbors
+from unbend.index.precomputed.neighbors import as_arrays, has_neighbors
 from unbend.runtime.archive import Archive
 
 

@@ -7,20 +7,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
+from unbend.preprocessing.arrow import float_values, holds_numbers
 from unbend.preprocessing.categories import Levels, coded
 from unbend.runtime.jit import Array
-
-_NUMBERS = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean
-
-
-def holds_numbers(column: Any) -> bool:
-    return pa.types.is_null(column.type) or any(test(column.type) for test in _NUMBERS)
-
-
-def as_floats(column: Any) -> Array:
-    """Return an Arrow column of numbers, with NaN for its nulls."""
-    floats = column if column.type == pa.float32() else column.cast(pa.float64(), safe=False)
-    return floats.to_numpy(zero_copy_only=False)
 
 
 def _of_objects(cells: Any) -> Any:
@@ -59,7 +48,7 @@ def as_codes(
             codes, levels[at] = coded(column, name, None if known is None else known[at])
             values.append(codes)
         elif is_number:
-            values.append(as_floats(column))
+            values.append(float_values(column))
         else:
             raise ValueError(f"Column {name!r} held numbers in the fit, but holds {column.type}.")
     return np.array(values).T, {at: names for at, names in levels.items() if names}

@@ -15,9 +15,9 @@ from scipy.spatial.distance import cdist
 from unbend.data.measures import RATIOS, TILE, Custom, Largest, Measure, add_column, tile_of
 from unbend.data.precomputed import PrecomputedSpace
 from unbend.data.sparse_rows import compressed
-from unbend.index.inverted import InvertedIndex, between_rows, correction
 from unbend.index.rows import IndexedRows
-from unbend.index.scan import Panel, fill_panel, new_panel
+from unbend.index.scans.panel import Panel, fill_panel, new_panel
+from unbend.index.sparse.inverted import InvertedIndex, between_rows, correction
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes.distance import as_floats, no_squares
 from unbend.runtime.lanes.memory import load, store

@@ -30,6 +30,10 @@ class _Cache(FunctionCache):
         super().__init__(function)
         self._cache_file = files(self.cache_path, self._impl.filename_base)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first loads the whole compiler, which takes longer than a small fit."""
+        return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk, or a folder that has become read-only
             super().save_overload(signature, compiled)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unbend.runtime.jit import inline
+from unbend.runtime.jit import Array, inline
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -31,3 +31,8 @@ def mix(key: Any, counter: Any) -> Any:
 def below(bits: Any, bound: Any) -> Any:
     """Turn 64 random bits into an integer in `range(bound)`."""
     return np.int64(((bits >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))
+
+
+def noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Return uniform float32 of variance 1. Normal draws use the processor's own logarithm."""
+    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(12**0.5)

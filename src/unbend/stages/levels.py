@@ -12,6 +12,7 @@ from unbend.graph.edges import Graph
 from unbend.graph.tiles import smooth, tile
 from unbend.layout.plan import LayoutPlan
 from unbend.runtime.jit import Array
+from unbend.runtime.seeds import noise
 from unbend.stages.layout import Layout
 from unbend.stages.run import Run
 
@@ -58,5 +59,5 @@ def coarse_to_fine(
 
     kept, tiles = np.float32(1 - share), tile(graph, run.workers)  # the start's order in a group
     points = smooth(tiles, (points - kept * centres)[groups], _SMOOTHING_PASSES, run.workers)
-    jitter = run.rng.standard_normal(start.shape, np.float32)
+    jitter = noise(run.rng, start.shape)
     return points + kept * start + np.float32(_JITTER * plan.curve.spread) * jitter

@@ -10,7 +10,7 @@ from unbend.data.checks import as_matrix
 from unbend.data.metrics import ALIASES, METRICS
 from unbend.graph.near_copies import NearCopies, near_copies
 from unbend.index.precise import SPARE, rank_in_float64
-from unbend.index.precomputed_neighbors import has_neighbors, precomputed_lists
+from unbend.index.precomputed.neighbors import has_neighbors, precomputed_lists
 from unbend.index.rows import NEEDS_EUCLIDEAN, IndexedRows, NeighborLists
 from unbend.index.search import NN_METHODS
 from unbend.index.storing import store_rows, warn_if_few

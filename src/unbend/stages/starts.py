@@ -25,13 +25,14 @@ def unscaled_start(
         return as_map(init, "init", (len(data.places), n_components))[data.firsts]
     if init == "random" or len(graph) == 1:
         return run.rng.random((len(graph), n_components))
+    if init not in ("pca", "spectral"):
+        return landmark_positions(graph, data, n_components, run.rng, run.workers)
     rows = data.projection()
-    if init == "pca":
-        if rows is None:
-            raise ValueError("init='pca' needs features, but the metric is 'precomputed'.")
-        return pca_positions(rows, n_components, run.rng)
-    positions = spectral_positions if init == "spectral" else landmark_positions
-    return positions(graph, rows, n_components, run.rng, run.workers)
+    if init == "spectral":
+        return spectral_positions(graph, rows, n_components, run.rng, run.workers)
+    if rows is None:
+        raise ValueError("init='pca' needs features, but the metric is 'precomputed'.")
+    return pca_positions(rows, n_components, run.rng)
 
 
 def is_rough(init: Any) -> bool:

@@ -1,14 +1,16 @@
 """The landmark start: lay out distances along the graph, so that what PCA folds is unrolled."""
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist, squareform
 
 from unbend.graph.edges import Graph
 from unbend.graph.landmarks import Landmarks, find_landmarks
 from unbend.graph.tiles import smooth, tile
 from unbend.index.exact import ExactIndex
+from unbend.index.rows import IndexedRows
 from unbend.linalg.mds import reduce_stress, stress, weighted_mds
+from unbend.linalg.portable import pair_distances
 from unbend.runtime.jit import Array
+from unbend.runtime.seeds import noise
 from unbend.runtime.threads import Workers
 
 # More landmarks score no better, and their MDS costs the cube of their number.
@@ -20,6 +22,7 @@ _STRESS_STEPS = 12
 _APART_WEIGHT = 0.1  # of a pair that no path joins: it places components, and should not bend them
 _ROWS_PER_PASS, _MOST_PASSES = 50, 12  # smoothing spreads cells out; too much flattens a small map
 _FAR, _BULK = 2.0, 0.9  # a distance is far at this multiple of this quantile
+_FURTHEST = 256.0  # times that quantile of the radii
 _NEARLY_ALL = 0.98  # pairs beyond this quantile are those of outliers
 
 
@@ -39,6 +42,14 @@ def _tame(distances: Array, pair_weights: Array, joined: Array) -> Array:
     return np.minimum(distances, limit or np.inf)
 
 
+def _straight_distances(rows: Array) -> Array:
+    """Outliers are pulled in first, so that the others keep their digits."""
+    offsets = rows - np.partition(rows, len(rows) // 2, axis=0)[len(rows) // 2].astype(float)
+    radii = np.linalg.norm(offsets, axis=1, keepdims=True)
+    limit = _FURTHEST * np.quantile(radii, _BULK, method="lower") or radii.max() or 1
+    return pair_distances(offsets * (limit / np.maximum(radii, limit)))
+
+
 def _straight_share(
     along: Array, across: Array, apart: Array, sizes: Array, n_components: int
 ) -> float:
@@ -47,10 +58,10 @@ def _straight_share(
     A rolled sheet gets its geodesics. A solid shape, whose limbs they would splay, gets mostly
     straight distances.
     """
-    members = ~apart[(~apart @ sizes).argmax()]
+    members = ~apart[((~apart * sizes).sum(axis=1)).argmax()]
     pairs, sizes = np.ix_(members, members), sizes[members]
     bent, folded = (
-        stress(kind, np.outer(sizes, sizes), weighted_mds(kind, sizes, n_components))
+        stress(kind, np.outer(sizes, sizes), weighted_mds(kind, sizes, n_components, rough=True))
         for kind in (along[pairs], across[pairs])
     )
     return min(2 * (bent - _SHEET_STRESS) / (bent + folded), 1.0) if bent > _SHEET_STRESS else 0.0
@@ -74,51 +85,54 @@ def _place_landmarks(
         distances = along + (across - along) * _straight_share(
             along, across, apart, sizes, n_components
         )
-    positions = weighted_mds(distances, sizes, n_components)
+    positions = weighted_mds(distances, sizes, n_components, rough=True)
     pair_weights[apart] *= _APART_WEIGHT
-    return reduce_stress(distances, pair_weights, positions, _STRESS_STEPS)
+    return reduce_stress(
+        distances, pair_weights, positions, _STRESS_STEPS * (2 if apart.any() else 1)
+    )
 
 
 def _adopt_strays(
-    landmarks: Landmarks, graph: Graph, rows: Array | None, workers: Workers
+    landmarks: Landmarks, graph: Graph, data: IndexedRows | None, workers: Workers
 ) -> Array:
     """Give each component without a landmark to the landmark nearest one of its rows."""
     cells, strays = landmarks.cells.copy(), np.flatnonzero(landmarks.cells < 0)
     if len(strays):
         _, firsts, which = np.unique(graph.components[strays], True, True)
-        if rows is None:
+        if data is None or (rows := data.projection(np.r_[landmarks.rows, strays[firsts]])) is None:
             cells[strays] = which % len(landmarks.rows)
         else:
-            index = ExactIndex(rows[landmarks.rows])
-            cells[strays] = index.query(rows[strays[firsts]], 1, workers)[0][which, 0]
+            known, lost = np.split(rows, [len(landmarks.rows)])
+            cells[strays] = ExactIndex(known).query(lost, 1, workers)[0][which, 0]
     return cells
 
 
 def landmark_positions(
     graph: Graph,
-    rows: Array | None,
+    data: IndexedRows | None,
     n_components: int,
     rng: np.random.Generator,
     workers: Workers,
     n_landmarks: int = N_LANDMARKS,
 ) -> Array:
-    """Return a start in arbitrary units. Without `rows`, only the graph's lengths are used."""
+    """Return a start in arbitrary units. Without `data`, only the graph's lengths are used."""
     n = len(graph)
     count = min(n_landmarks, n, max(n // _LEAST_CELL, _ALL_LANDMARKS))
     landmarks, _ = workers.together(
         lambda: find_landmarks(graph, count, rng), lambda: graph.components
     )
-    cells = _adopt_strays(landmarks, graph, rows, workers)
-    straight = None if rows is None else squareform(pdist(rows[landmarks.rows]))
+    cells = _adopt_strays(landmarks, graph, data, workers)
+    rows = None if data is None else data.projection(landmarks.rows)
+    straight = None if rows is None else _straight_distances(rows)
     sizes = np.bincount(cells).astype(float)
     positions = _place_landmarks(landmarks.geodesics, straight, sizes, n_components)
     if not positions.any():  # fewer than two distinct landmarks
-        return rng.uniform(-1, 1, (n, n_components))
+        return noise(rng, (n, n_components))
     positions /= np.abs(positions).max()
     points = positions[cells]
     if (strays := landmarks.cells < 0).any():
-        spacing = np.median(np.sort(cdist(positions, positions), axis=1)[:, 1])
-        offsets = rng.normal(0, spacing, (graph.components.max() + 1, n_components))
+        spacing = np.median(np.sort(pair_distances(positions), axis=1)[:, 1])
+        offsets = spacing * noise(rng, (graph.n_pieces, n_components))
         points[strays] += offsets[graph.components[strays]]
     passes = min(1 + n // _ROWS_PER_PASS, _MOST_PASSES)
     return smooth(tile(graph, workers), points, passes, workers)

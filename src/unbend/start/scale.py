@@ -4,6 +4,7 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.runtime.jit import Array
+from unbend.runtime.seeds import noise
 
 # Too large a start tears clusters and lineages, since attraction fades with distance. Too small a
 # start crumples a sheet. Both are avoided by making the mean edge about this long, within these
@@ -27,12 +28,12 @@ def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool
     sources, edges = graph.sample_edges(_SAMPLED_EDGES)
     lengths = np.linalg.norm(points[sources] - points[graph.targets[edges]], axis=1)
     weights = graph.weights[edges]
-    per_edge = weights.sum() / max(float(lengths @ weights), 1e-12)
+    per_edge = weights.sum() / max(float((lengths * weights).sum()), 1e-12)
     deviation = _DEVIATIONS[0]
     if may_grow:
         as_line = np.bincount(graph.components).max() / _ROWS_PER_DEVIATION
         needed = min(_LEAST_EDGE_LENGTH * per_edge, as_line)
         deviation = max(np.clip(_EDGE_LENGTH * per_edge, *_DEVIATIONS), needed)
-    deviation **= 2 / max(points.shape[1], 2)
-    jitter = _JITTER * rng.standard_normal(points.shape, np.float32)
-    return (deviation * points + jitter).astype(np.float32)
+    deviation = float(deviation) ** (2 / max(points.shape[1], 2))
+    jitter = _JITTER * noise(rng, points.shape)
+    return (np.float32(deviation) * points + jitter).astype(np.float32)

@@ -8,7 +8,6 @@ import numpy as np
 
 from unbend.data.measures import Squares
 from unbend.data.repeats import inverse, reorder
-from unbend.index.cells.descent import descent_work, nn_descent
 from unbend.index.cells.index import CellIndex, Reach, nearest_cells
 from unbend.index.cells.partition import (
     Ranking,
@@ -19,16 +18,18 @@ from unbend.index.cells.partition import (
     probe_count,
     ranked,
 )
-from unbend.index.cells.recall import first_good_enough, shortfall
 from unbend.index.cells.sketch import LONGEST_SHORTLIST, Sketched, Sketcher
+from unbend.index.descent import descent_work, linked, nn_descent
 from unbend.index.exact import ExactIndex
+from unbend.index.recall import TIE, first_good_enough, shortfall
+from unbend.index.scans.pairs import rerank
 from unbend.runtime.jit import Array
+from unbend.runtime.lanes.top_k import unpack
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers
 
 _SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
 _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 512)  # multiply-adds to spend on the truth; its rows
-_TIE = 1 + 1e-5  # distances this close are equal but for rounding
 
 # Sketches are not trusted below this share of the least fidelity of nearly all of the sample.
 _FAINT, _NEARLY_ALL = 0.8, 0.995
@@ -57,17 +58,18 @@ class _Truth:
     radii: Array
     scanned_radii: Array  # the same among the sketches, if there are any
     kept: Array | bool = True  # which of them a shortlist of sketches holds
+    unseen: float = 0.0  # the share of the true ones that they may lack
 
     @classmethod
     def of(cls, exact: ExactIndex, sample: Array, k: int, workers: Workers) -> "_Truth":
         indices, squared = exact.query(exact.rows[sample], k, workers)
-        return cls(sample, indices[:, 1:], squared[:, -1:] * _TIE, squared[:, -1:])
+        return cls(sample, indices[:, 1:], squared[:, -1:] * TIE, squared[:, -1:])
 
     def missing_recall(self, index: CellIndex, shortlists: Array, workers: Workers) -> float:
         """Return how far the shortlists may still be from the promise. Ties count as hits."""
         at, k = self.sample, self.indices.shape[1] + 1
         squared = index.finish(index.rows[at], index.scanned[at], shortlists[at], k, workers)[1]
-        return shortfall(squared[:, 1:] <= self.radii)
+        return shortfall(squared[:, 1:] <= self.radii) + self.unseen
 
 
 @dataclass(frozen=True)
@@ -102,28 +104,27 @@ def _centres_to_rank(ranks: Array, recall: float) -> int:
 
 
 def _sketched(
-    rows: Array, sketcher: Sketcher, truth: _Truth, workers: Workers
-) -> tuple[Sketched | None, _Truth]:
-    """Return sketches, if a short shortlist of them holds the sample's neighbours."""
-    sketches, k = sketcher(rows, workers), truth.indices.shape[1] + 1
-    longest = min(LONGEST_SHORTLIST * k, len(rows))
-    listed, squared = ExactIndex(sketches).query(sketches[truth.sample], longest, workers)
-    hits = np.isin(_by_query(listed, len(rows)), _by_query(truth.indices, len(rows)), kind="sort")
-    length = np.searchsorted(hits.sum(axis=0).cumsum(), _SHORTLIST_RECALL * truth.indices.size) + 1
-    if length > longest or not truth.radii.all():
-        return None, truth
-    kept = np.isin(
-        _by_query(truth.indices, len(rows)), _by_query(listed[:, :length], len(rows)), kind="sort"
+    rows: Array, sample: Array, k: int, sketcher: Sketcher, workers: Workers
+) -> tuple[Sketched, _Truth] | None:
+    """Return sketches and the sample's neighbours, if a short shortlist of sketches holds those.
+
+    The nearest rows of a very long shortlist stand for the truth. If sketches misled, these would
+    be strewn all along it. As many as lie in its second half are taken to lie beyond its end.
+    """
+    sketches, longest = sketcher(rows, workers), min(LONGEST_SHORTLIST * k, len(rows))
+    listed, squared = ExactIndex(sketches).query(
+        sketches[sample], min(2 * longest, len(rows)), workers
     )
-    radii = squared[:, k - 1 : k]
-    ratios = radii / truth.radii.astype(float) * sketcher.step**2
+    indices, true = unpack(rerank(rows[sample], listed, rows, k), k)
+    places = (listed[:, None] == indices[:, 1:, None]).argmax(axis=2)
+    length = int(np.quantile(places, _SHORTLIST_RECALL, method="higher")) + 1
+    if length > longest or not true[:, -1].all():
+        return None
+    radii, unseen = squared[:, k - 1 : k], float(np.mean(places >= longest))
+    ratios = radii / true[:, -1:].astype(float) * sketcher.step**2
     fidelity, faint = float(np.median(ratios)), float(_FAINT * np.quantile(ratios, 1 - _NEARLY_ALL))
-    sketched = Sketched(sketcher, sketches, max(1.0, float(length / k)), fidelity, faint)
-    return sketched, replace(truth, kept=kept, scanned_radii=radii)
-
-
-def _by_query(indices: Array, n: int) -> Array:
-    return indices + n * np.arange(len(indices))[:, None]
+    truth = _Truth(sample, indices[:, 1:], true[:, -1:] * TIE, radii, places < length, unseen)
+    return Sketched(sketcher, sketches, max(1.0, length / k), fidelity, faint), truth
 
 
 def _cut_into_cells(
@@ -169,8 +170,10 @@ def _attempts(
         lists, _ = found = trial.shortlists(scanned, k, workers, found)
         finish = functools.partial(trial.finish, rows, scanned, lists, k, workers)
         yield (missing := truth.missing_recall(trial, lists, workers)), finish
+        links = None
         while descends:
-            nn_descent(scanned, lists, index.shortlist_length(k), k - 1, workers)
+            links = linked(lists, k - 1, links, workers)
+            nn_descent(scanned, lists, index.shortlist_length(k), links, workers)
             before, missing = missing, truth.missing_recall(trial, lists, workers)
             descends = before - missing > _WORTHWHILE * before
             yield missing, finish
@@ -189,13 +192,9 @@ def approximate_neighbors(
     rows, sketchable = exact.rows, isinstance(exact.measure, Squares)
     size = min(len(rows), int(np.clip(_SAMPLE_WORK / rows.size, *_SAMPLE_RANGE)))
     sample = rng.choice(len(rows), size, replace=False)
-    truth, sketcher = workers.together(
-        lambda: _Truth.of(exact, sample, k, workers),
-        lambda: Sketcher.of(rows, rng) if sketchable else None,
-    )
-    sketched, truth = (
-        (None, truth) if sketcher is None else _sketched(rows, sketcher, truth, workers)
-    )
+    sketcher = Sketcher.of(rows, rng, workers) if sketchable else None
+    found = _sketched(rows, sample, k, sketcher, workers) if sketcher else None
+    sketched, truth = found or (None, _Truth.of(exact, sample, k, workers))
     index, order, efforts = _cut_into_cells(exact, sketched, truth, rng, workers)
     moved_to = inverse(order)
     truth = replace(truth, sample=moved_to[truth.sample], indices=moved_to[truth.indices])

@@ -14,12 +14,12 @@ import numpy as np
 from unbend.data.measures import Measure, cost_of
 from unbend.data.repeats import inverse
 from unbend.data.space import LARGEST
-from unbend.index.cells.descent import merge
 from unbend.index.cells.sketch import Sketched
+from unbend.index.descent import merge
 from unbend.index.exact import ExactIndex, scan_all
-from unbend.index.pairs import rerank
 from unbend.index.protocol import Index
-from unbend.index.scan import scan_groups
+from unbend.index.scans.floats import scan_groups
+from unbend.index.scans.pairs import rerank
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.lanes.top_k import NO_ROW, empty_lists, radii, unfilled_lists, unpack
@@ -129,7 +129,8 @@ class CellIndex(Index):
         if total := (lasts - firsts).clip(0).sum():
             groups, spans = np.zeros(total + WIDTH, np.int32), np.zeros((self.n_cells, 2), np.int64)
             _group_by_cell(probes, firsts, lasts, groups, spans)
-            scan_groups(self.measure, queries, groups, spans, targets, self.starts, lists, k)
+            terms = self.sketched.terms if self.sketched and targets is self.scanned else None
+            scan_groups(self.measure, queries, groups, spans, targets, self.starts, lists, k, terms)
 
     def scan_cells(self, probes: Array, queries: Array, targets: Array, k: int) -> Array:
         lists = empty_lists(len(queries), k)

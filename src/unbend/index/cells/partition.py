@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from unbend.data.measures import DISCRETE, Measure
 from unbend.data.repeats import reorder
 from unbend.index.cells.index import MOST_FLAT, MOST_RANKED, CellIndex, Router, nearest_cells
-from unbend.index.cells.recall import shortfall
 from unbend.index.cells.sketch import coordinates
 from unbend.index.exact import ExactIndex
+from unbend.index.recall import shortfall
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 

@@ -1,28 +1,33 @@
 """Sketches: short copies of wide rows, a byte for each axis, that are quick to compare."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from unbend.data.space import LARGEST
-from unbend.linalg.pca import principal_axes, project
+from unbend.index.scans.sketches import SHORT_NORM, terms_of
+from unbend.linalg.pca import leading_axes, project
+from unbend.linalg.portable import orthonormal
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes.memory import aligned
 from unbend.runtime.lanes.vector import WIDTH
+from unbend.runtime.seeds import noise
 from unbend.runtime.threads import Workers, block_rows
 
 _LEVELS = 63  # either side of 0, so that a difference still fits a byte
 _UNCLIPPED = 0.9995  # the share of values that must fit those levels
+_NEARLY_ALL, _MARGIN, _COARSEST = 0.99, 1.03, 6.0  # of the rows; for rounding; times the step
 _MOST_BYTES = 100_000  # beyond this, a sum of squares could overflow 32 bits
 # Narrower rows scan so fast that keeping the lists takes the time, unless there are so many that a
 # query meets far more of them.
 _LEAST_COLUMNS, _MANY_ROWS, _LEAST_OF_MANY = 96, 40_000, 32
 LONGEST_SHORTLIST = 6  # times the neighbours wanted
-_SAMPLE, _ITERATIONS = 2000, 2
+_SAMPLE, _ITERATIONS = 2000, 3
 
-_KEPT_VARIANCE = 0.94  # what a projection must keep for short shortlists to do
+_KEPT_VARIANCE = 0.935  # what a projection must keep for short shortlists to do
 _LEAST_SHRINK, _MOST_AXES = 4, 512  # a projection that keeps more columns does not pay
 _AXES_STEP = 2 * WIDTH
 
@@ -38,15 +43,19 @@ class Sketcher:
     axes: Array | None  # to project on first
 
     @classmethod
-    def of(cls, rows: Array, rng: np.random.Generator) -> "Sketcher | None":
+    def of(cls, rows: Array, rng: np.random.Generator, workers: Workers) -> "Sketcher | None":
         """Return a sketcher, unless the rows are too narrow to gain from one."""
         least = _LEAST_COLUMNS if len(rows) < _MANY_ROWS else _LEAST_OF_MANY
         if not least <= rows.shape[1] <= _MOST_BYTES:
             return None
         sample = rows[rng.choice(len(rows), min(len(rows), _SAMPLE), replace=False)]
-        axes = _projection(sample, rng)
-        values = sample if axes is None else sample @ axes
+        axes = _projection(sample, rng, workers)
+        values = sample if axes is None else project(sample, axes, workers)
         step = float(np.quantile(np.abs(values[: _SAMPLE // 4]), _UNCLIPPED)) / _LEVELS
+        # Shorter sketches are multiplied in 16 bits, twice as fast. Their levels must stay fine.
+        lengths = np.sqrt(np.square(values, dtype=float).sum(axis=1))
+        short = float(np.quantile(lengths, _NEARLY_ALL)) / SHORT_NORM**0.5 * _MARGIN
+        step = short if step < short < _COARSEST * step else step
         return cls(step, axes) if step > np.finfo(np.float32).tiny else None
 
     def __call__(self, rows: Array, workers: Workers) -> Array:
@@ -64,20 +73,20 @@ class Sketcher:
         return sketches
 
 
-def _projection(sample: Array, rng: np.random.Generator) -> Array | None:
+def _projection(sample: Array, rng: np.random.Generator, workers: Workers) -> Array | None:
     """Return axes that keep most of the variance in a fraction of the columns, if any do."""
     most = min(sample.shape[1] // _LEAST_SHRINK, _MOST_AXES, len(sample) - 1)
     most -= most % _AXES_STEP
     if not most:
         return None
-    axes, shares = principal_axes(sample, most, _ITERATIONS, rng)
-    needed = np.searchsorted(shares.cumsum(), _KEPT_VARIANCE) + 1
+    axes, shares = leading_axes(sample, most, _ITERATIONS, rng, workers)
+    needed = int(np.searchsorted(shares.cumsum(), _KEPT_VARIANCE)) + 1
     if needed > most:
         return None
     needed += -needed % _AXES_STEP
     # A random turn evens out the variance of the axes, so that one step size suits them all.
-    turn = np.linalg.qr(rng.standard_normal((needed, needed), np.float32))[0]
-    return axes[:, :needed] @ turn
+    turn = orthonormal(noise(rng, (needed, needed)))
+    return project(np.ascontiguousarray(axes[:, :needed]), turn, workers).copy()
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,11 @@ class Sketched:
     shortlist_ratio: float = 1.0  # sketches kept, for each row wanted
     fidelity: float = 1.0  # the usual ratio of a squared distance in sketches to the true one
     faint: float = 0.0  # a ratio below which the sketch has lost what sets the row apart
+
+    @functools.cached_property
+    def terms(self) -> Array:
+        """For the scan. The sketches must have their final order."""
+        return terms_of(self.sketches)
 
     def entries(self) -> dict[str, Any]:
         return {

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.io
 import scipy.sparse as sp
 
 from unbend.io.rows import Options, Rows, chosen_part, of_matrix, unique_names
@@ -48,7 +47,9 @@ def read_npz(path: Path, options: Options) -> Rows:
 
 
 def matrix_market(path: Path) -> Any:
-    matrix = scipy.io.mmread(path, spmatrix=False)
+    from scipy.io import mmread  # slow to load
+
+    matrix = mmread(path, spmatrix=False)
     if matrix.dtype.kind == "c":
         raise ValueError("It holds complex numbers.")
     return sp.csr_array(matrix) if sp.issparse(matrix) else matrix

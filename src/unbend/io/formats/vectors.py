@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from unbend.io.numbers import VECTOR, as_numpy, filled, is_text, looks_numeric
 from unbend.io.rows import AXIS, Options, Rows, chosen_part
-from unbend.preprocessing.frames import holds_numbers
+from unbend.preprocessing.arrow import holds_numbers
 
 _SHOWING = 50  # cells that show what a column holds
 _SURELY_FEATURES = 16  # a shorter vector, such as a position, must outnumber the other numbers

@@ -48,12 +48,14 @@ _OCTAVE = 2.0**23  # what a factor of 2 adds to the bits of a float32
 _BITS_OF_ONE = (127 - 0.0573) * _OCTAVE  # shifted by the mean error of a straight line for log2
 
 
+def crude_shift(factor: float, y: float) -> float:
+    return (1 - y) * _BITS_OF_ONE + _OCTAVE * math.log2(factor)
+
+
 @inline
-def crude_power(x: Lanes, y: Any) -> Lanes:
-    """`x**y` in float32, to about `3 * (1 + y)` percent, rising and continuous. Held likewise."""
-    bits = multiply_add(bits_as_number(x), y, (1 - y) * _BITS_OF_ONE)
-    lowest, highest = _BITS_OF_ONE - 60 * _OCTAVE, _BITS_OF_ONE + 60 * _OCTAVE
-    return number_as_bits(minimum(maximum(bits, lowest), highest))
+def crude_power(x: Lanes, y: Any, shift: Any) -> Lanes:
+    """`factor * x**y` in float32, to about `3 * (1 + y)` percent. It must not leave that range."""
+    return number_as_bits(multiply_add(bits_as_number(x), y, shift))
 
 
 @inline

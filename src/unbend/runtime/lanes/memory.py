@@ -32,7 +32,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     return raw[first : first + size].view(dtype).reshape(shape)
 
 
-class _Memory:
+class Memory:
     """An array, as the code generator sees it."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
@@ -75,7 +75,7 @@ def load(_: Any, array: Any, at: Any, depth: Any) -> Any:
     """Read `16 * depth` consecutive values."""
 
     def generate(context: Any, builder: Any, data: Any, index: Any, _: Any) -> Any:
-        memory = _Memory(context, builder, array, data)
+        memory = Memory(context, builder, array, data)
         offset = memory.offset(at, index)
         return stack(builder, [memory.read(offset, i * WIDTH, WIDTH) for i in range(depth.count)])
 
@@ -87,7 +87,7 @@ def load_columns(_: Any, matrix: Any, column: Any, depth: Any) -> Any:
     """Level `i` holds `matrix[i, column : column + 16]`."""
 
     def generate(context: Any, builder: Any, data: Any, first: Any, _: Any) -> Any:
-        memory = _Memory(context, builder, matrix, data)
+        memory = Memory(context, builder, matrix, data)
         rows = (builder.mul(memory.shape[1], _INDEX(level)) for level in range(depth.count))
         return stack(builder, [memory.read(builder.add(row, first), 0, WIDTH) for row in rows])
 
@@ -99,7 +99,7 @@ def load_some(_: Any, array: Any, at: Any, count: Any) -> Any:
     """Read up to 16 consecutive values; the other lanes are 0."""
 
     def generate(context: Any, builder: Any, data: Any, index: Any, count: Any) -> Any:
-        memory = _Memory(context, builder, array, data)
+        memory = Memory(context, builder, array, data)
         vector = ir.VectorType(memory.element, WIDTH)
         lanes = ir.Constant(ir.VectorType(_INDEX, WIDTH), list(range(WIDTH)))
         mask = builder.icmp_signed("<", lanes, repeat(builder, count))
@@ -123,7 +123,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start to fetch a value's cache line. It may lie past the end: nothing is read."""
 
     def generate(context: Any, builder: Any, data: Any, index: Any) -> Any:
-        memory, word = _Memory(context, builder, array, data), ir.IntType(32)
+        memory, word = Memory(context, builder, array, data), ir.IntType(32)
         pointer = builder.gep(memory.array.data, [memory.offset(at, index)])
         arguments = builder.bitcast(pointer, cgutils.voidptr_t), word(0), word(3), word(1)
         declared = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
@@ -140,7 +140,7 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     """Write a stack where `load` would read it."""
 
     def generate(context: Any, builder: Any, data: Any, index: Any, value: Any) -> Any:
-        memory = _Memory(context, builder, array, data)
+        memory = Memory(context, builder, array, data)
         offset = memory.offset(at, index)
         for level, vector in enumerate(levels(builder, value)):
             memory.write(vector, offset, level * WIDTH)
@@ -154,7 +154,7 @@ def broadcast_row(_: Any, matrix: Any, row: Any, depth: Any) -> Any:
     """Level `i` holds `matrix[row, i]` in every lane."""
 
     def generate(context: Any, builder: Any, data: Any, index: Any, _: Any) -> Any:
-        memory = _Memory(context, builder, matrix, data)
+        memory = Memory(context, builder, matrix, data)
         offset = memory.offset(row, index)
         return stack(builder, [repeat(builder, memory.read(offset, i)) for i in range(depth.count)])
 
@@ -166,7 +166,7 @@ def broadcast_column(_: Any, matrix: Any, row: Any, column: Any, depth: Any) -> 
     """Level `i` holds `matrix[row + i, column]` in every lane; the last row repeats at the end."""
 
     def generate(context: Any, builder: Any, data: Any, row: Any, column: Any, _: Any) -> Any:
-        memory = _Memory(context, builder, matrix, data)
+        memory = Memory(context, builder, matrix, data)
         last = builder.sub(memory.shape[0], _INDEX(1))
         vectors = []
         for level in range(depth.count):
@@ -179,7 +179,7 @@ def broadcast_column(_: Any, matrix: Any, row: Any, column: Any, depth: Any) -> 
     return LanesType(matrix.dtype, depth.count), generate
 
 
-def _row_offsets(rows: _Memory, at: Any, index: Any, row_length: Any) -> list[Any]:
+def _row_offsets(rows: Memory, at: Any, index: Any, row_length: Any) -> list[Any]:
     builder, first = rows.builder, rows.offset(at, index)
     numbers = [builder.zext(rows.read(first, lane), _INDEX) for lane in range(WIDTH)]
     return [builder.mul(number, row_length) for number in numbers]
@@ -200,7 +200,7 @@ def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
     return rows
 
 
-def _gather(source: _Memory, offsets: list[Any], depth: int) -> Any:
+def _gather(source: Memory, offsets: list[Any], depth: int) -> Any:
     """Plain loads and shuffles: faster than gather instructions, and on every processor."""
     count, vectors = min(padded_columns(depth), WIDTH), []
     for skip in range(0, depth, count):
@@ -213,8 +213,8 @@ def gather_columns(_: Any, matrix: Any, rows: Any, at: Any, column: Any, depth: 
     """Level `i` of lane `j` holds `matrix[rows[at + j], column + i]`. `rows` has 32 bits."""
 
     def generate(context: Any, builder: Any, data: Any, ids: Any, index: Any, *rest: Any) -> Any:
-        source = _Memory(context, builder, matrix, data)
-        offsets = _row_offsets(_Memory(context, builder, rows, ids), at, index, source.shape[1])
+        source = Memory(context, builder, matrix, data)
+        offsets = _row_offsets(Memory(context, builder, rows, ids), at, index, source.shape[1])
         return _gather(source, [builder.add(offset, rest[0]) for offset in offsets], depth.count)
 
     return LanesType(matrix.dtype, depth.count), generate
@@ -226,8 +226,8 @@ def gather(_: Any, points: Any, rows: Any, at: Any, depth: Any) -> Any:
 
     def generate(context: Any, builder: Any, data: Any, ids: Any, index: Any, _: Any) -> Any:
         length = _INDEX(padded_columns(depth.count))
-        offsets = _row_offsets(_Memory(context, builder, rows, ids), at, index, length)
-        return _gather(_Memory(context, builder, points, data), offsets, depth.count)
+        offsets = _row_offsets(Memory(context, builder, rows, ids), at, index, length)
+        return _gather(Memory(context, builder, points, data), offsets, depth.count)
 
     return LanesType(points.dtype, depth.count), generate
 
@@ -237,8 +237,8 @@ def scatter(_: Any, points: Any, rows: Any, at: Any, value: Any) -> Any:
     """Write a stack where `gather` would read it."""
 
     def generate(context: Any, builder: Any, data: Any, ids: Any, index: Any, stacked: Any) -> Any:
-        target, length = _Memory(context, builder, points, data), padded_columns(value.count)
-        offsets = _row_offsets(_Memory(context, builder, rows, ids), at, index, _INDEX(length))
+        target, length = Memory(context, builder, points, data), padded_columns(value.count)
+        offsets = _row_offsets(Memory(context, builder, rows, ids), at, index, _INDEX(length))
         for level, vector in enumerate(levels(builder, stacked)):
             for lane, offset in enumerate(offsets):
                 target.write(builder.extract_element(vector, ir.IntType(32)(lane)), offset, level)

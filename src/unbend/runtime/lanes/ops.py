@@ -46,6 +46,7 @@ def _scalar_maximum(x: Any, y: Any) -> Any:
 on_lanes(lambda builder, x: call(builder, "fabs", x))(abs)
 on_lanes(ir.IRBuilder.xor)(operator.xor)
 on_lanes(ir.IRBuilder.or_)(operator.or_)
+on_lanes(ir.IRBuilder.and_)(operator.and_)
 
 
 @on_lanes(lambda builder, x, y, p, q: builder.select(less(builder, x, y), p, q))

@@ -9,12 +9,13 @@ import numpy as np
 
 from unbend.runtime.jit import Array, inline
 from unbend.runtime.lanes.memory import (
+    Memory,
     aligned,
     load,
     store,
 )
 from unbend.runtime.lanes.ops import maximum, minimum
-from unbend.runtime.lanes.vector import ONE, WIDTH, full, shift_in
+from unbend.runtime.lanes.vector import ONE, WIDTH, full, less, levels, shift_in, stack, vector_op
 
 _ROW_BITS = 2**32 - 1
 NO_ROW = 0x7F800000_FFFFFFFF  # infinitely far, and row -1
@@ -66,3 +67,23 @@ def renumbered(keys: Array, numbers: Array) -> Array:
     """Replace the rows in a scan's keys. A gap stays one."""
     rows = keys.astype(np.int32)
     return np.where(rows < 0, keys, keys & ~_ROW_BITS | numbers[rows])
+
+
+@vector_op
+def sift(_: Any, ranked: Any, slot: Any, keys: Any) -> Any:
+    """Leave the least of `ranked[slot]` and all levels of `keys` there, and return the others.
+
+    Done for each slot in turn, this keeps a sorted list in every lane, without a branch.
+    """
+
+    def generate(context: Any, builder: Any, data: Any, index: Any, value: Any) -> Any:
+        memory, passed = Memory(context, builder, ranked, data), []
+        held = memory.read(offset := memory.offset(slot, index), 0, WIDTH)
+        for key in levels(builder, value):
+            lower = less(builder, key, held)
+            passed.append(builder.select(lower, held, key))
+            held = builder.select(lower, key, held)
+        memory.write(held, offset, 0)
+        return stack(builder, passed)
+
+    return keys, generate

@@ -136,9 +136,13 @@ def on_lanes(operation: Callable[..., Any]) -> Callable[[Function], Function]:
     return register
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+def _arithmetic(name: str, builder: Any, x: Any, y: Any) -> Any:
+    return getattr(builder, name if isinstance(x.type.element, ir.IntType) else f"f{name}")(x, y)
+
+
+for _name, _instruction in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}.items():
     for _symbol in getattr(operator, _name), getattr(operator, "i" + _name):
-        on_lanes(getattr(ir.IRBuilder, _instruction))(_symbol)
+        on_lanes(functools.partial(_arithmetic, _instruction))(_symbol)
 
 
 def less(builder: Any, x: Any, y: Any, comparison: str = "<") -> Any:

@@ -4,10 +4,11 @@ from typing import Any
 
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.lanes.distance import add_squares, as_floats, no_squares
-from unbend.runtime.lanes.memory import load, load_some
+from unbend.runtime.lanes.memory import load, load_some, prefetch
 from unbend.runtime.lanes.top_k import empty_lists, insert, pack
 from unbend.runtime.lanes.vector import ONE, WIDTH, depth_of, total
 
+_FETCHED = 64  # values of a row that are asked for early; the processor foresees the rest
 _STRIDE = depth_of(4)  # independent sums, to keep the multiply-add units busy
 
 
@@ -34,7 +35,12 @@ def squared_distance(left: Array, i: int, right: Array, j: int) -> Any:
 def _rerank(queries: Array, shortlists: Array, rows: Array, lists: Array) -> None:
     for query in range(len(queries)):
         for slot in range(shortlists.shape[1]):
-            row = shortlists[query, slot]
+            row, coming = (
+                shortlists[query, slot],
+                shortlists[min(query + 1, len(queries) - 1), slot],
+            )
+            for column in range(0, min(rows.shape[1], _FETCHED), WIDTH):
+                prefetch(rows, (coming, column))
             if row >= 0:
                 insert(lists, query, pack(squared_distance(queries, query, rows, row), row))
 

@@ -27,7 +27,7 @@ _STRETCH = 2048  # rows; shorter stretches revisit each column too often
 
 
 @inline
-def _add(measure: Measure, negated: bool, x: Any, y: Any, first: Any, second: Any) -> Any:
+def add_values(measure: Measure, negated: bool, x: Any, y: Any, first: Any, second: Any) -> Any:
     return (
         (first - (x - y) * (x - y), second)
         if negated
@@ -53,7 +53,7 @@ def between_rows(
         x = np.float64(left[2][a]) if from_left else 0.0
         y = np.float64(right[2][b]) if from_right else 0.0
         column = left[1][a] if from_left else right[1][b]
-        first, second = _add(measure, column == negated, x, y, first, second)
+        first, second = add_values(measure, column == negated, x, y, first, second)
         a, b = a + from_left, b + from_right
     return max(first, 0.0) / (second + measure.divisor)
 
@@ -63,7 +63,7 @@ def _own_sums(measure: Measure, negated: int, rows: Compressed, sums: Array) -> 
     for row in range(len(rows[0]) - 1):
         for at in range(rows[0][row], rows[0][row + 1]):
             value, is_negated = np.float64(rows[2][at]), rows[1][at] == negated
-            sums[0, row], sums[1, row] = _add(
+            sums[0, row], sums[1, row] = add_values(
                 measure, is_negated, value, 0.0, sums[0, row], sums[1, row]
             )
 
@@ -71,10 +71,10 @@ def _own_sums(measure: Measure, negated: int, rows: Compressed, sums: Array) -> 
 @inline
 def correction(measure: Measure, negated: bool, x: Any, y: Any, zero: Any) -> tuple[Any, Any]:
     """Return what a column that two rows share adds to their own sums. It is 0 if `x` is."""
-    both = _add(measure, negated, x, y, zero, zero)
+    both = add_values(measure, negated, x, y, zero, zero)
     left, right = (
-        _add(measure, negated, x, zero, zero, zero),
-        _add(measure, negated, zero, y, zero, zero),
+        add_values(measure, negated, x, zero, zero, zero),
+        add_values(measure, negated, zero, y, zero, zero),
     )
     return both[0] - left[0] - right[0], both[1] - left[1] - right[1]
 
@@ -148,7 +148,7 @@ def _shortlist(
 
 
 @kernel
-def _measure(
+def measure_shortlists(
     measure: Measure,
     negated: int,
     queries: Compressed,
@@ -178,7 +178,8 @@ class InvertedIndex(Index):
         return sums
 
     @functools.cached_property
-    def _tables(self) -> tuple[Compressed, Compressed, Array]:
+    def tables(self) -> tuple[Compressed, Compressed, Array]:
+        """The rows, the rows that hold each column, and the rows' own sums."""
         rows = compressed(self.rows.matrix)
         return (
             rows,
@@ -193,13 +194,13 @@ class InvertedIndex(Index):
         values, columns = aligned((len(keys), WIDTH), np.float64), keys % width
         values[slots, lane] = queries[2]
         starts = np.searchsorted(keys, width * np.arange(-(-n // WIDTH) + 1))
-        cursors = self._tables[1][0][columns]
+        cursors = self.tables[1][0][columns]
         return _Panels(
             starts, columns, values, cursors, self.own_sums(queries), empty_lists(n, count)
         )
 
     def _shortlists(self, queries: Compressed, count: int) -> Array:
-        (_, holders, theirs), ratio = self._tables, isinstance(self.measure, RATIOS)
+        (_, holders, theirs), ratio = self.tables, isinstance(self.measure, RATIOS)
         if isinstance(self.measure, Largest):  # a maximum cannot be corrected
             return np.arange(len(self.rows), dtype=np.int32)[None]
         panels, changes = (
@@ -213,14 +214,14 @@ class InvertedIndex(Index):
 
     def query(self, queries: Any, k: int, workers: Workers) -> tuple[Array, Array]:
         """Return the `k` nearest rows of each query, and the measure's values."""
-        rows, (starts, columns, values) = self._tables[0], compressed(queries.matrix)
+        rows, (starts, columns, values) = self.tables[0], compressed(queries.matrix)
         lists = empty_lists(len(queries), k)
 
         def task(lo: int, hi: int) -> None:
             span = slice(starts[lo], starts[hi])
             some = starts[lo : hi + 1] - starts[lo], columns[span], values[span]
             shortlists = self._shortlists(some, k + _SPARE)
-            _measure(self.measure, self.negated, some, rows, shortlists, lists[lo:hi])
+            measure_shortlists(self.measure, self.negated, some, rows, shortlists, lists[lo:hi])
 
         exhaustive = isinstance(self.measure, Largest)
         work = 256 * len(rows[1]) if exhaustive else 8 * len(self.rows) + len(rows[1])

@@ -7,6 +7,7 @@ from unbend.runtime.jit import Array
 
 RECALL = 0.95  # the promise, over all rows
 _STANDARD_ERRORS = 3  # by which the sample's recall must clear the promise
+TIE = 1 + 1e-5  # distances this close are equal but for rounding
 Result = TypeVar("Result")
 
 

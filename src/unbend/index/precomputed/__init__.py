@@ -1,0 +1,1 @@
+"""Distances and neighbours that the caller has found."""

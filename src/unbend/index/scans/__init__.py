@@ -1,0 +1,1 @@
+"""The inner loops, which compare dense rows."""

@@ -1,0 +1,274 @@
+"""The approximate search among sparse rows, which does not meet every pair.
+
+The holders of each column are sorted by a weighted min-hash of their other columns (Broder 1997),
+and a row meets those that stand beside it. That is all holders of a rare column, and of a common
+one those that share further columns. Descent finds the rest. New rows are searched exactly.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unbend.data.measures import Measure
+from unbend.data.sparse_rows import Compressed, compressed
+from unbend.index.descent import SEEN_SLOTS, Links, insert_if_new, is_new, linked, two_steps_away
+from unbend.index.recall import TIE, first_good_enough, shortfall
+from unbend.index.sparse.inverted import InvertedIndex, add_values, measure_shortlists
+from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.lanes.memory import prefetch
+from unbend.runtime.lanes.top_k import empty_lists, pack, unpack
+from unbend.runtime.seeds import mix, new_key
+from unbend.runtime.threads import Workers, block_rows, serially
+
+_BUDGET, _GROWTH = 8.0, 1.5  # holders to meet in a round for each neighbour wanted; its growth
+_SPARE = 0.6  # of the neighbours wanted; longer lists let descent get further
+_SAMPLE = 512
+_FIRST_ROUNDS = 2  # of holders, before any descent
+_WORTHWHILE = 0.3  # of the recall that is missing; if descent gains less, more holders do better
+_CANCELLED = 1e-8  # of a row's own sum
+_SIGNED = 3  # columns that make a row's signature
+_AHEAD = 8  # candidates that are fetched before their turn
+# Meeting a row costs as much as this many of its values more. An exact search gets through so many
+# times as many rows in that time, and an approximate one meets about so many for each neighbour.
+_PAIR_OVERHEAD, _EXACT_LEAD, _USUAL_MEETINGS = 12, 3.0, 75
+
+
+class _Table(NamedTuple):
+    rows: Compressed
+    pairs: Array  # their columns and the bits of their values side by side, for one fetch
+    negated: int
+
+
+class _Scratch(NamedTuple):
+    values: Array  # of one row, by column; otherwise 0
+    seen: Array
+    candidates: Array
+
+
+@inline
+def _offer(
+    measure: Measure, table: _Table, row: int, count: int, lists: Array, k: int, scratch: _Scratch
+) -> None:
+    """Measure the candidates by correcting the row's own sums in each of their columns."""
+    (starts, columns, values), dense, candidates = table.rows, scratch.values, scratch.candidates
+    own = 0.0, 0.0
+    for at in range(starts[row], starts[row + 1]):
+        dense[columns[at]] = values[at]
+        own = add_values(
+            measure, columns[at] == table.negated, np.float64(values[at]), 0.0, own[0], own[1]
+        )
+    for i in range(count):
+        prefetch(starts, candidates[i])
+    for i in range(-_AHEAD, count):
+        coming = candidates[min(i + _AHEAD, max(count - 1, 0))] if count else row
+        prefetch(table.pairs, starts[coming])
+        prefetch(table.pairs, starts[coming + 1])
+        if i < 0:
+            continue
+        (first, second), other = own, np.int64(candidates[i])
+        for at in range(np.uint64(starts[other]), np.uint64(starts[other + 1])):
+            column, y = (
+                table.pairs[at, 0],
+                np.float64(np.uint32(table.pairs[at, 1]).view(np.float32)),
+            )
+            x, negated = np.float64(dense[column]), column == table.negated
+            both, alone = (
+                add_values(measure, negated, x, y, 0.0, 0.0),
+                add_values(measure, negated, x, 0.0, 0.0, 0.0),
+            )
+            first, second = first + (both[0] - alone[0]), second + (both[1] - alone[1])
+        insert_if_new(lists, row, k, pack(max(first, 0.0) / (second + measure.divisor), other))
+    for at in range(starts[row], starts[row + 1]):
+        dense[columns[at]] = 0
+
+
+@kernel
+def _sign(lo: int, hi: int, table: _Table, key: np.uint64, draws: Array, signatures: Array) -> None:
+    """Draw a few of each row's columns by their squares, alike for rows that are alike."""
+    starts, columns, values = table.rows
+    for row in range(lo, hi):
+        for at in range(starts[row], starts[row + 1]):
+            column = np.int64(columns[at])
+            draw = np.float64(mix(key, column) >> np.uint64(32)) / np.float64(values[at]) ** 2
+            for slot in range(_SIGNED):
+                if draw < draws[row, slot]:
+                    draws[row, slot], draw = draw, draws[row, slot]
+                    signatures[row, slot], column = column, signatures[row, slot]
+
+
+def _signatures(table: _Table, key: np.uint64, workers: Workers) -> Array:
+    shape = len(table.rows[0]) - 1, _SIGNED
+    workers.run(
+        _sign, shape[0], 1 << 14, table, key, np.full(shape, np.inf), found := np.full(shape, -1)
+    )
+    return found
+
+
+@kernel
+def _key_holders(
+    lo: int, hi: int, table: _Table, signatures: Array, bits: tuple[int, int], keys: Array
+) -> None:
+    """A key is a column, hashes of two other columns of the signature, and the row."""
+    (starts, columns, _), (hash_bits, row_bits) = table.rows, bits
+    for row in range(lo, hi):
+        for at in range(starts[row], starts[row + 1]):
+            key, slot = np.int64(columns[at]), 0
+            for _ in range(_SIGNED - 1):
+                slot += signatures[row, slot] == columns[at]
+                hashed = np.int64(mix(1, signatures[row, slot]) >> np.uint64(1))
+                key, slot = key << hash_bits | hashed >> 63 - hash_bits, slot + 1
+            keys[at] = key << row_bits | row
+
+
+@kernel
+def _find_places(lo: int, hi: int, holders: Array, ends: Array, places: Array) -> None:
+    for place in range(lo, hi):
+        places[ends[holders[place]]] = place
+        ends[holders[place]] += 1
+
+
+def _sorted_holders(
+    table: _Table, n_columns: int, key: np.uint64, workers: Workers
+) -> tuple[Array, Array]:
+    """Return each column's holders in turn, and where each stored value stands among them."""
+    n, keys = len(table.rows[0]) - 1, np.empty(len(table.rows[1]), np.int64)
+    bits = (63 - n_columns.bit_length() - n.bit_length()) // (_SIGNED - 1), n.bit_length()
+    workers.run(_key_holders, n, 1 << 14, table, _signatures(table, key, workers), bits, keys)
+    keys.sort()
+    holders = (keys & 2 ** bits[1] - 1).astype(np.int32)
+    serially(_find_places, len(holders), holders, table.rows[0].copy(), keys)
+    return holders, keys
+
+
+@kernel
+def _meet_holders(
+    lo: int,
+    hi: int,
+    measure: Measure,
+    table: _Table,
+    postings: tuple[Array, Array, Array, Array],
+    budget: int,
+    lists: Array,
+    k: int,
+    scratch: _Scratch,
+) -> None:
+    """`postings`: the columns' starts, their holders, each value's place there, and small rows."""
+    (starts, columns, values), (firsts, holders, places, smallest) = table.rows, postings
+    for row in range(lo, hi):
+        count, total = 0, 0.0
+        for slot in range(k):
+            is_new(scratch.seen, row, lists[row, slot])
+        scratch.candidates[0] = row
+        count += is_new(scratch.seen, row, row)
+        for other in smallest:  # rows that share nothing are nearest if they are small
+            scratch.candidates[count] = other
+            count += is_new(scratch.seen, row, other)
+        for at in range(starts[row], starts[row + 1]):
+            total += np.float64(values[at]) ** 2
+            prefetch(holders, places[at])
+        for at in range(starts[row], starts[row + 1]):
+            share = int(budget * np.float64(values[at]) ** 2 / total) + 1
+            first, end = firsts[columns[at]], firsts[columns[at] + 1]
+            begin = max(min(places[at] - share // 2, end - share), first)
+            for place in range(begin, min(begin + share, end)):
+                scratch.candidates[count] = holders[place]
+                count += is_new(scratch.seen, row, holders[place])
+        _offer(measure, table, row, count, lists, k, scratch)
+
+
+@kernel
+def _descent_round(
+    lo: int,
+    hi: int,
+    measure: Measure,
+    table: _Table,
+    links: Links,
+    lists: Array,
+    k: int,
+    scratch: _Scratch,
+) -> None:
+    for row in range(lo, hi):
+        for slot in range(k):
+            is_new(scratch.seen, row, lists[row, slot])
+        count = two_steps_away(row, links, scratch.seen, scratch.candidates)
+        _offer(measure, table, row, count, lists, k, scratch)
+
+
+def _table_of(index: InvertedIndex) -> _Table:
+    rows = compressed(index.rows.matrix)
+    return _Table(rows, np.column_stack([rows[1], rows[2].view(np.uint32)]), index.negated)
+
+
+def _affordable(index: InvertedIndex) -> float:
+    """Return how many rows each may meet in the time of an exact search."""
+    n = len(index.rows)
+    return n / (_EXACT_LEAD * (index.rows.matrix.nnz / n + _PAIR_OVERHEAD))
+
+
+def is_worthwhile(index: InvertedIndex, k: int) -> bool:
+    return _affordable(index) > _USUAL_MEETINGS * k
+
+
+def _attempts(
+    index: InvertedIndex, k: int, rng: np.random.Generator, workers: Workers
+) -> Iterator[tuple[float, Array | None]]:
+    """Search with growing effort. Yield each shortfall and its lists, and at last give up."""
+    table, (n, n_columns), length = _table_of(index), index.rows.shape, k + int(_SPARE * k)
+    rows, lists, sample = table.rows, empty_lists(n, length), rng.choice(n, min(n, _SAMPLE), False)
+    truth, longest = index.query(index.rows[sample], k, workers)[1], int(np.diff(rows[0]).max())
+    firsts, smallest = (
+        index.tables[1][0],
+        np.argsort(index.tables[2][0], kind="stable")[:k].astype(np.int32),
+    )
+
+    def shortfall_after(step: Callable[..., None], room: int, *arguments: Any) -> float:
+        def task(lo: int, hi: int) -> None:
+            scratch = _Scratch(
+                np.zeros(n_columns, np.float32), np.full(SEEN_SLOTS, -1), np.empty(room, np.int32)
+            )
+            step(lo, hi, index.measure, table, *arguments, lists, length, scratch)
+
+        workers.run(
+            task, n, block_rows(16 * room * (len(rows[1]) / n + _PAIR_OVERHEAD), multiple=1)
+        )
+        return shortfall(unpack(lists[sample], k)[1][:, 1:] <= truth[:, -1:] * TIE)
+
+    links, met = None, 0
+    for turn in itertools.count():
+        if turn > _FIRST_ROUNDS and met > _affordable(index):
+            yield 0, None
+        budget = int(_BUDGET * k * _GROWTH ** max(turn - _FIRST_ROUNDS, 0))
+        postings = (
+            firsts,
+            *_sorted_holders(table, n_columns, new_key(rng), workers),
+            smallest[: k * (not turn)],
+        )
+        missing = shortfall_after(_meet_holders, budget + longest + k + 2, postings, budget)
+        before, met = np.inf if turn + 1 >= _FIRST_ROUNDS else 0, met + budget
+        yield missing, lists
+        while missing < (1 - _WORTHWHILE) * before:
+            links = linked(lists, min(k, n) - 1, links, workers)
+            room = (links.rows.shape[1] + 1) ** 2
+            before, missing = missing, shortfall_after(_descent_round, room, links)
+            yield missing, lists
+
+
+def approximate_sparse(
+    index: InvertedIndex, k: int, rng: np.random.Generator, workers: Workers
+) -> tuple[InvertedIndex, Array, tuple[Array, Array]]:
+    """Return an index in which like rows lie together, their order, and each one's `k` nearest."""
+    order = np.lexsort(_signatures(_table_of(index), new_key(rng), workers).T[::-1])
+    index = replace(index, rows=index.rows[order])
+    if (lists := first_good_enough(_attempts(index, k, rng, workers))) is None:
+        return index, order, index.query(index.rows, k, workers)
+    indices, measured = unpack(lists, k)
+    # Corrected sums lose the digits of rows that are nearly equal, so those are measured again.
+    rows, _, own = index.tables
+    again = np.flatnonzero(measured[:, 1] <= _CANCELLED * own[0])
+    exact, some = empty_lists(len(again), k), compressed(index.rows.matrix[again])
+    measure_shortlists(index.measure, index.negated, some, rows, indices[again], exact)
+    indices[again], measured[again] = unpack(exact, k)
+    return index, order, (indices, measured)
