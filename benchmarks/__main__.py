@@ -25,6 +25,7 @@ _SUITES = [
     "files",
     "quality",
     "scale",
+    "growth",
     "cluster",
     "grid",
 ]

@@ -281,6 +281,17 @@ def test_help_loads_no_heavy_library():
     assert run_python(code).strip() == "False"
 
 
+def test_mapping_a_table_loads_no_library_that_it_does_not_use(run, wine):
+    code = """
+import sys, unbend.cli
+sys.argv[1:] = "embed", "wine.csv", "-q", "-o", "m.csv"
+unbend.cli.program()
+print(*{"sklearn", "pandas", "matplotlib", "scipy.optimize", "scipy.spatial"} & set(sys.modules))
+"""
+    assert not run_python(code).strip()
+    assert len(points("m.csv")) == len(wine)
+
+
 def test_the_demo_prints_scores_and_draws(run):
     assert float(re.search(r"unrolled +(\S+)", run("demo -o demo.png"))[1]) > 0.95
     assert imread("demo.png")[..., :3].std() > 0.05

@@ -1,8 +1,10 @@
+import warnings
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from helpers import curved, same_bits, with_a_rare_group
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +13,11 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.estimator_checks import check_estimator
 
 import unbend
+from unbend.data.measures import SQUARES
 from unbend.index.cells import build as approximate
+from unbend.index.exact import scan_all
+from unbend.index.sparse import postings
+from unbend.runtime.lanes.top_k import unpack
 
 
 def recall(X, found, rows, metric="euclidean"):
@@ -175,3 +181,55 @@ def test_the_recall_holds_in_a_rare_group_that_spans_many_cells(size, shift, col
 @pytest.mark.filterwarnings("ignore:n_neighbors is")
 def test_the_transformer_passes_scikit_learns_checks():
     assert {one["status"] for one in check_estimator(unbend.NeighborsTransformer(3))} == {"passed"}
+
+
+@pytest.mark.parametrize("size", [3, 63])
+@pytest.mark.parametrize(
+    ("n", "words", "k"), [(5, 1, 9), (1500, 13, 20), (700, 40, 1), (90, 97, 40)]
+)
+def test_a_scan_of_sketches_ranks_as_integers_do(size, n, words, k):
+    """Short sketches are multiplied in 16 bits, and long ones are not."""
+    levels = np.random.default_rng(0).integers(-size, size + 1, (n, 4 * words), np.int8)
+    levels[0] = size
+    rows, measured = unpack(scan_all(levels[:37].view("i4"), levels.view("i4"), k, SQUARES), k)
+    squared = cdist(levels[:37], levels, "sqeuclidean").astype(np.float32)
+    squared = (squared.view("i4") & -1024).view("f4")
+    order = np.argsort(squared, axis=1, kind="stable")[:, :k]
+    np.testing.assert_array_equal(rows[:, :n], order)
+    np.testing.assert_array_equal(measured[:, :n], np.take_along_axis(squared, order, 1))
+    assert (rows[:, n:] == -1).all()
+
+
+def test_neighbours_that_only_faint_axes_decide_are_still_found():
+    """Sketches on the leading axes cannot see them, and must not be trusted with the truth."""
+    rng = np.random.default_rng(0)
+    X = 30 * rng.normal(size=(12, 256))[np.arange(6000) % 12] + curved(6000, 256, latent=60)
+    truth = np.sort(cdist(X[:300], X), axis=1)[:, 14:15]
+    found = unbend.nearest_neighbors(X, nn_method="approximate")
+    assert np.mean(found.distances[:300, 1:] <= truth * 1.0001) > 0.95
+
+
+@pytest.mark.parametrize(
+    "metric", ["cosine", "euclidean", "correlation", "manhattan", "braycurtis"]
+)
+def test_the_approximate_sparse_search_keeps_its_recall_in_a_rare_topic_too(metric, monkeypatch):
+    rng, n = np.random.default_rng(0), 5000
+    topics = np.where(np.arange(n) < 30, 20, rng.integers(20, size=n))
+    words = (200 ** rng.random((n, 8))).astype(int) + 200 * topics[:, None] * (np.arange(8) > 1)
+    X = sp.csr_array((rng.random(words.size) + 0.2, (np.arange(words.size) // 8, words.ravel())))
+    X.data[: X.indptr[2]] = 0  # two rows without words
+    monkeypatch.setattr(postings, "_affordable", lambda _: np.inf)  # so that it cannot give up
+    with warnings.catch_warnings(action="ignore"):
+        exact, ours, alone = (
+            unbend.nearest_neighbors(X, metric=metric, nn_method=method, n_jobs=n_jobs)
+            for method, n_jobs in (("exact", 2), ("approximate", 2), ("approximate", 1))
+        )
+    hits = ours.distances[:, 1:] <= exact.distances[:, -1:] * 1.0001
+    assert hits.mean() > 0.95
+    assert hits[:30].mean() > 0.9  # most of their neighbours lie in other topics
+    assert same_bits(ours.indices, alone.indices)
+    assert (np.diff(np.sort(ours.indices)) > 0).all()
+    true = cdist(
+        X[[99]].toarray(), X[ours.indices[99]].toarray(), metric.replace("manhattan", "cityblock")
+    )
+    np.testing.assert_allclose(ours.distances[99], true[0], atol=1e-5)

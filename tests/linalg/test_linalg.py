@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import curved
+from helpers import curved, same_bits
 from scipy.sparse.csgraph import laplacian
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.neighbors import kneighbors_graph
 
-from unbend.linalg import eigen
+from unbend.linalg import eigen, portable
 from unbend.linalg.mds import reduce_stress, stress, weighted_mds
 from unbend.linalg.pca import fix_signs, principal_axes
 
@@ -63,3 +63,24 @@ def test_running_out_of_rounds_is_an_error(workers, monkeypatch):
     monkeypatch.setattr(eigen, "_MOST_ROUNDS", 1)
     with pytest.raises(eigen.ConvergenceError, match="residual"):
         eigen.laplacian_eigenpairs(neighbor_graph(curved(1200, 5)), 2, 1e-7, RNG(0), workers)
+
+
+def test_portable_products_are_close_and_ignore_the_order_of_their_terms():
+    rng = np.random.default_rng(0)
+    left, right, order = (
+        rng.normal(size=(9, 300)),
+        1e-9 * rng.normal(size=(300, 7)),
+        rng.permutation(300),
+    )
+    product = portable.multiplier(right)(left)
+    np.testing.assert_allclose(product, left @ right, atol=1e-13)
+    assert same_bits(product, portable.multiplier(right[order])(left[:, order]))
+    np.testing.assert_allclose(portable.pair_distances(left), cdist(left, left), rtol=1e-5)
+    assert same_bits(portable.pair_distances(left), portable.pair_distances(left[:, order]))
+
+
+def test_rough_eigenpairs_pass_over_a_large_negative_eigenvalue():
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(80, 5)))[0]
+    values, vectors = portable.rough_eigenpairs(axes * [9, -5, 3, 1, 0.5] @ axes.T, 2)
+    np.testing.assert_allclose(values, [3, 9], rtol=1e-3)
+    np.testing.assert_allclose(np.abs(vectors), np.abs(axes[:, [2, 0]]), atol=1e-3)

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info
 
 import unbend
 from unbend.runtime import threads
+from unbend.runtime.numba_internals import get_host_cpu_features
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or signals")
 
@@ -147,6 +148,26 @@ numpy.save(sys.argv[1], found.indices)
     run_python(code, tmp_path / "X.npy", env=os.environ | generic)
     native = unbend.nearest_neighbors(X, nn_method="approximate").indices
     assert np.mean(np.load(tmp_path / "X.npy") == native) > 0.99
+
+
+@pytest.mark.skipif("avx2" not in get_host_cpu_features().replace("-avx2", ""), reason="needs AVX2")
+def test_older_instructions_give_the_same_map_and_transform(tmp_path):
+    X = curved(3100, 130)
+    X[:600] = X[:600:20].repeat(20, axis=0) + 1e-4 * X[600:1200]  # near copies
+    np.save(tmp_path / "X.npy", X)
+    code = """
+import sys, numpy, unbend
+X = numpy.load(sys.argv[1])
+model = unbend.UMAP(metric="cosine", nn_method="approximate").fit(X[:3000])
+print(model.transform(X).tobytes().hex())
+"""
+    held = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    held |= {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": "X86_V3 X86_V4 AVX512_ICL"}
+    native = unbend.UMAP(metric="cosine", nn_method="approximate").fit(X[:3000]).transform(X)
+    assert (
+        run_python(code, tmp_path / "X.npy", env=os.environ | held).strip()
+        == native.tobytes().hex()
+    )
 
 
 def test_progress_shows_only_on_request(capsys):

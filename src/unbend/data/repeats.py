@@ -10,6 +10,8 @@ from unbend.runtime.jit import Array, kernel
 from unbend.runtime.seeds import mix
 from unbend.runtime.threads import Workers, block_rows
 
+_SHORT_ROW = 512  # bytes
+
 
 @kernel
 def _hash(lo: int, hi: int, words: Array, salts: Array, hashes: Array) -> None:
@@ -66,6 +68,15 @@ def _follow_cycles(rows: Array, order: Array, spare: Array) -> None:
 def reorder(rows: Array, order: Array) -> None:
     """Do `rows[:] = rows[order]` for a permutation, without a second copy of the rows."""
     _follow_cycles(rows, order.astype(np.int64), np.empty(rows.shape[1], rows.dtype))
+
+
+def reorder_on(workers: Workers, rows: Array, order: Array) -> None:
+    """The same on all threads, where a second copy is smaller than the graph that will follow."""
+    if rows[0].nbytes > _SHORT_ROW:
+        return reorder(rows, order)
+    moved, block = np.empty_like(rows), 1 << 14
+    workers.run(lambda lo, hi: rows.take(order[lo:hi], 0, moved[lo:hi], "clip"), len(rows), block)
+    workers.run(lambda lo, hi: np.copyto(rows[lo:hi], moved[lo:hi]), len(rows), block)
 
 
 def inverse(order: Array) -> Array:

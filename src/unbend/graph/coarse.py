@@ -40,8 +40,8 @@ def coarsened(graph: Graph, workers: Workers) -> tuple[Array, Graph]:
     """Return each row's group, and the graph of the groups. All its lengths are 1."""
     edges = graph.starts, graph.targets, graph.weights
     groups, count = aggregate(*edges)
-    sizes, rows = np.bincount(groups), np.argsort(groups, kind="stable")
-    members, degrees = (np.append(0, sizes.cumsum()), rows), np.diff(graph.starts)
+    rows = np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups))) & 2**32 - 1
+    members, degrees = (np.append(0, np.bincount(groups).cumsum()), rows), np.diff(graph.starts)
     starts, blocks = np.zeros(count + 1, np.int64), {}
 
     def task(lo: int, hi: int) -> None:

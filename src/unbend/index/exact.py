@@ -50,6 +50,7 @@ class ExactIndex(Index):
 
         least = min(4 * WIDTH, WIDTH * -(-len(queries) // (WIDTH * workers.count)))
         most = max(_MOST_QUERIES, len(queries) // (16 * workers.count))
+        most = min(most, -(-len(queries) // workers.count))
         block = block_rows(self.rows.size * cost_of(self.measure), most, least)
         workers.run(search, len(queries), min(block, self.batch_size or block))
         return unpack(lists, k)

@@ -22,7 +22,9 @@ _TREE_COLUMNS = 10  # with more, a tree prunes too little
 _LIST_COST = 12  # keeping the lists costs a scan about as much as this many columns
 # An exact search is preferred up to this many multiply-adds (some tens of milliseconds), and for
 # so few rows that the approximate one would spend as long on its sample and its cells.
-_EXACT_WORK, _EXACT_ROWS = 1e10, 4096
+_EXACT_WORK, _EXACT_ROWS = 4e9, 4096
+
+_FEWEST_SPARSE = 10  # rows for each neighbour; with fewer, there is nothing to pass over
 
 _UNDERFLOW = 1e-38  # a squared distance below this has lost its digits
 MOST_UNRESOLVED = 0.25  # the share of rows that may be lost to float32 before the data is refused
@@ -75,7 +77,12 @@ def search(
         return data, NeighborLists(*listed)
     if not index.dense:
         is_rough = method == "approximate" or (method == "auto" and is_worthwhile(index, k))
-        if is_rough and k > 1 and not isinstance(index.measure, Largest):
+        if (
+            is_rough
+            and k > 1
+            and len(data) > _FEWEST_SPARSE * k
+            and not isinstance(index.measure, Largest)
+        ):
             index, order, found = approximate_sparse(index, k, rng, workers)
         else:
             found = index.query(index.rows, k, workers)

@@ -22,7 +22,7 @@ def with_copies(
     own, first = (data.projection(some) for some in (members, copies.firsts[groups]))
     differences = own - first  # type: ignore[operator]
     sample = differences[:: len(members) // _SAMPLE + 1]
-    axes = leading_axes(sample, n_components, _ITERATIONS, rng, workers)[0]
+    axes = next(leading_axes(sample, n_components, _ITERATIONS, rng, workers))[0]
     offsets = project(differences, axes, workers).astype(float)
     sizes = np.sqrt(
         np.bincount(groups, (offsets**2).sum(axis=1))[groups] / np.bincount(groups)[groups]

@@ -1,6 +1,7 @@
 """Principal axes from a sample, and the projection of rows onto them."""
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.linalg
@@ -17,6 +18,7 @@ from unbend.runtime.threads import Workers, block_rows
 
 _SPARE_AXES = 8  # beyond those wanted: they speed up the convergence of the last ones
 _FEW_COLUMNS = 8  # for each axis wanted; up to here, all eigenvectors are quicker than some
+_SHORT_BLOCKS = 32  # times shorter than usual, so that a sample too is spread over the threads
 _LANCZOS_TOLERANCE = 1e-4
 _ROWS_AT_ONCE = depth_of(12 if WIDE_REGISTERS else 6)  # as many running sums as the registers hold
 
@@ -96,21 +98,32 @@ def project(rows: Array, axes: Array, workers: Workers) -> Array:
     def task(lo: int, hi: int) -> None:
         _project(lo, hi, rows, panels, out, aligned((len(_ROWS_AT_ONCE), WIDTH), np.float32))
 
-    workers.run(task, len(rows), block_rows(axes.size))
+    workers.run(
+        task, len(rows), block_rows(_SHORT_BLOCKS * axes.size, multiple=4 * len(_ROWS_AT_ONCE))
+    )
     return out[:, :count]
 
 
 def leading_axes(
     sample: Array, count: int, iterations: int, rng: np.random.Generator, workers: Workers
-) -> tuple[Array, Array]:
+) -> Iterator[tuple[Array, float]]:
     """A rougher `principal_axes` for float32 rows, with the same bits on every processor.
 
-    There are `count` axes, only roughly in order. Those beyond the rank of the rows are 0.
+    Yield ever more axes, `count` at a time, with their share of the variance. Spare ones are 0.
     """
     centred = sample - sample.mean(axis=0)
     centred /= np.abs(centred).max() or 1
-    columns, scores = np.ascontiguousarray(centred.T), noise(rng, (len(sample), count))
-    for _ in range(iterations):
-        axes = orthonormal(project(columns, scores, workers).T).T
-        scores = project(centred, axes, workers)
-    return axes, np.square(scores).sum(axis=0) / (np.square(centred).sum() or 1)
+    whole, columns = float(np.square(centred).sum()) or 1, np.ascontiguousarray(centred.T)
+    found, share = np.empty((len(columns), 0), np.float32), 0.0
+    while True:
+        scores, earlier = noise(rng, (len(sample), count)), np.ascontiguousarray(found.T)
+        for _ in range(iterations):
+            axes = project(columns, scores, workers)
+            for _ in range(2 if len(earlier) else 0):  # once would leave the rounding of long axes
+                axes -= project(found, project(earlier, axes, workers), workers)
+            scores = project(centred, axes := orthonormal(axes.T).T, workers)
+        found, share = (
+            np.ascontiguousarray(np.hstack([found, axes])),
+            share + np.square(scores).sum() / whole,
+        )
+        yield found, float(share)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unbend.data.measures import Squares
-from unbend.data.repeats import inverse, reorder
+from unbend.data.repeats import inverse, reorder_on
 from unbend.index.cells.index import CellIndex, Reach, nearest_cells
 from unbend.index.cells.partition import (
     Ranking,
@@ -143,10 +143,10 @@ def _cut_into_cells(
 
     def plan() -> Ranking:
         if sketched is not None:
-            reorder(sketched.sketches, order)
+            reorder_on(workers, sketched.sketches, order)
         return ranked(router, sample, cells[truth.indices], workers)
 
-    _, ranking = workers.together(lambda: reorder(rows, order), plan)
+    _, ranking = workers.together(lambda: reorder_on(workers, rows, order), plan)
     n_probes = probe_count(np.quantile(ranking.ranks, _SURE_RECALL), router)
     efforts = _Efforts.of(ranking, n_probes, truth)
     index = CellIndex(rows, ranking.router, starts, n_probes, sketched, measure, efforts.reach)

@@ -21,9 +21,7 @@ _LEVELS = 63  # either side of 0, so that a difference still fits a byte
 _UNCLIPPED = 0.9995  # the share of values that must fit those levels
 _NEARLY_ALL, _MARGIN, _COARSEST = 0.99, 1.03, 6.0  # of the rows; for rounding; times the step
 _MOST_BYTES = 100_000  # beyond this, a sum of squares could overflow 32 bits
-# Narrower rows scan so fast that keeping the lists takes the time, unless there are so many that a
-# query meets far more of them.
-_LEAST_COLUMNS, _MANY_ROWS, _LEAST_OF_MANY = 96, 40_000, 32
+_LEAST_COLUMNS = 32  # narrower rows scan so fast that keeping the lists takes the time
 LONGEST_SHORTLIST = 6  # times the neighbours wanted
 _SAMPLE, _ITERATIONS = 2000, 3
 
@@ -45,8 +43,7 @@ class Sketcher:
     @classmethod
     def of(cls, rows: Array, rng: np.random.Generator, workers: Workers) -> "Sketcher | None":
         """Return a sketcher, unless the rows are too narrow to gain from one."""
-        least = _LEAST_COLUMNS if len(rows) < _MANY_ROWS else _LEAST_OF_MANY
-        if not least <= rows.shape[1] <= _MOST_BYTES:
+        if not _LEAST_COLUMNS <= rows.shape[1] <= _MOST_BYTES:
             return None
         sample = rows[rng.choice(len(rows), min(len(rows), _SAMPLE), replace=False)]
         axes = _projection(sample, rng, workers)
@@ -76,17 +73,17 @@ class Sketcher:
 def _projection(sample: Array, rng: np.random.Generator, workers: Workers) -> Array | None:
     """Return axes that keep most of the variance in a fraction of the columns, if any do."""
     most = min(sample.shape[1] // _LEAST_SHRINK, _MOST_AXES, len(sample) - 1)
-    most -= most % _AXES_STEP
-    if not most:
+    if not (steps := most // _AXES_STEP):
         return None
-    axes, shares = leading_axes(sample, most, _ITERATIONS, rng, workers)
-    needed = int(np.searchsorted(shares.cumsum(), _KEPT_VARIANCE)) + 1
-    if needed > most:
-        return None
-    needed += -needed % _AXES_STEP
-    # A random turn evens out the variance of the axes, so that one step size suits them all.
-    turn = orthonormal(noise(rng, (needed, needed)))
-    return project(np.ascontiguousarray(axes[:, :needed]), turn, workers).copy()
+    before = 0.0
+    for axes, share in leading_axes(sample, _AXES_STEP, _ITERATIONS, rng, workers):
+        if share >= _KEPT_VARIANCE:
+            # A random turn evens out the variance of the axes, so that one step size suits all.
+            return project(axes, orthonormal(noise(rng, axes.shape[1:] * 2)), workers).copy()
+        if share + (steps := steps - 1) * (share - before) < _KEPT_VARIANCE:  # later axes hold less
+            break
+        before = share
+    return None
 
 
 @dataclass(frozen=True)

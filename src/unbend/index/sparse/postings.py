@@ -29,6 +29,7 @@ _SAMPLE = 512
 _FIRST_ROUNDS = 2  # of holders, before any descent
 _WORTHWHILE = 0.3  # of the recall that is missing; if descent gains less, more holders do better
 _CANCELLED = 1e-8  # of a row's own sum
+_WIDE, _MOST_WIDE = 20, 2048  # one row in so many is searched exactly, up to this count
 _SIGNED = 3  # columns that make a row's signature
 _AHEAD = 8  # candidates that are fetched before their turn
 # Meeting a row costs as much as this many of its values more. An exact search gets through so many
@@ -169,8 +170,17 @@ def _meet_holders(
         for at in range(starts[row], starts[row + 1]):
             total += np.float64(values[at]) ** 2
             prefetch(holders, places[at])
+        spare, rest = budget, total  # what rare columns leave goes to the others
         for at in range(starts[row], starts[row + 1]):
-            share = int(budget * np.float64(values[at]) ** 2 / total) + 1
+            size, square = (
+                firsts[columns[at] + 1] - firsts[columns[at]],
+                np.float64(values[at]) ** 2,
+            )
+            if size * total <= budget * square:
+                spare, rest = spare - size, rest - square
+        each = max(budget / total, spare / max(rest, _CANCELLED * total))
+        for at in range(starts[row], starts[row + 1]):
+            share = int(min(each * np.float64(values[at]) ** 2, budget)) + 1
             first, end = firsts[columns[at]], firsts[columns[at] + 1]
             begin = max(min(places[at] - share // 2, end - share), first)
             for place in range(begin, min(begin + share, end)):
@@ -246,7 +256,7 @@ def _attempts(
             *_sorted_holders(table, n_columns, new_key(rng), workers),
             smallest[: k * (not turn)],
         )
-        missing = shortfall_after(_meet_holders, budget + longest + k + 2, postings, budget)
+        missing = shortfall_after(_meet_holders, 2 * budget + longest + k + 2, postings, budget)
         before, met = np.inf if turn + 1 >= _FIRST_ROUNDS else 0, met + budget
         yield missing, lists
         while missing < (1 - _WORTHWHILE) * before:
@@ -271,4 +281,7 @@ def approximate_sparse(
     exact, some = empty_lists(len(again), k), compressed(index.rows.matrix[again])
     measure_shortlists(index.measure, index.negated, some, rows, indices[again], exact)
     indices[again], measured[again] = unpack(exact, k)
+    # The sample may miss a rare group. Its rows have the widest neighbourhoods, so they meet all.
+    widest = np.argsort(-measured[:, -1], kind="stable")[: min(len(order) // _WIDE, _MOST_WIDE)]
+    indices[widest], measured[widest] = index.query(index.rows[widest], k, workers)
     return index, order, (indices, measured)
