@@ -233,3 +233,29 @@ def test_the_approximate_sparse_search_keeps_its_recall_in_a_rare_topic_too(metr
         X[[99]].toarray(), X[ours.indices[99]].toarray(), metric.replace("manhattan", "cityblock")
     )
     np.testing.assert_allclose(ours.distances[99], true[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "manhattan", "braycurtis"])
+def test_long_sparse_rows_among_short_ones_are_measured_rightly(metric, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.random((600, 300)) * (rng.random((600, 300)) < 0.02)
+    X[:, 0] += 0.1
+    X[:5] = X[5:10] + 1e-3 * rng.random((5, 300))  # full, and yet the nearest of a short row
+    monkeypatch.setattr(postings, "_affordable", lambda _: np.inf)
+    monkeypatch.setattr(postings, "_MOST_WIDE", 1)
+    found = unbend.nearest_neighbors(sp.csr_array(X), 5, metric=metric, nn_method="approximate")
+    true = cdist(X, X, metric.replace("manhattan", "cityblock"))
+    assert (found.indices[5:10, 1] == np.arange(5)).all()
+    np.testing.assert_allclose(
+        found.distances, np.take_along_axis(true, found.indices, 1), atol=1e-4
+    )
+
+
+def test_neighbours_that_sketches_cannot_see_are_found():
+    """Twins share a value so rare that sketches clip it, and are opposite in all else."""
+    pairs = 2200
+    common = np.random.default_rng(0).normal(size=(pairs, 4))
+    common /= np.linalg.norm(common, axis=1, keepdims=True)
+    X = np.block([[common, 3 * np.eye(pairs)], [-common, 3 * np.eye(pairs)]])
+    found = unbend.nearest_neighbors(X, 3, nn_method="approximate")
+    assert np.mean(found.indices[:, 1] == np.roll(np.arange(len(X)), pairs)) > 0.95

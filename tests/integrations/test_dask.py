@@ -208,3 +208,18 @@ def test_a_rare_group_that_spans_many_cells_keeps_its_recall(client, small_block
     X = with_a_rare_group(30_000, 20, 40, 12)
     model = unbend.dask.fit(unbend.UMAP(n_epochs=0), da.from_array(X, (7000, 20)))
     assert recall(model.graph_, np.arange(40), X) > 0.95
+
+
+def test_a_subclass_whose_methods_would_be_skipped_is_refused():
+    class Logged(unbend.UMAP):
+        def fit(self, X, y=None):
+            return super().fit(np.log1p(X), y)
+
+        def transform(self, X):
+            return super().transform(np.log1p(X))
+
+    X = np.random.default_rng(0).random((100, 3))
+    with pytest.raises(TypeError, match="fit of its own"):
+        unbend.dask.fit(Logged(), da.from_array(X), sample=50)
+    with pytest.raises(TypeError, match="transform of its own"):
+        unbend.dask.transform(Logged().fit(X), da.from_array(X))

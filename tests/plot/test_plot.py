@@ -16,6 +16,7 @@ from matplotlib.image import imread
 
 from unbend.plot import html, save, scatter
 from unbend.plot.colors import MISSING
+from unbend.plot.columns import read_column
 
 DAY = datetime.date(2024, 2, 29)
 NOON_IN_TOKYO = pd.Timestamp("2024-02-29 12:00", tz="Asia/Tokyo")
@@ -223,3 +224,9 @@ ax = unbend.plot.scatter([0, 1])
 assert sys.modules["matplotlib.pyplot"].gcf() is ax.figure
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("container", [pd.array, pd.Index, pd.Categorical, pd.Series])
+def test_large_ids_beside_a_gap_keep_their_digits(container):
+    ids = pd.array([2**60 + 1, 2**60 + 2, None], dtype="Int64")
+    assert read_column(container(ids), 3, "color").values.tolist() == [2**60 + 1, 2**60 + 2]

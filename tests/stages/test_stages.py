@@ -84,3 +84,15 @@ def test_each_term_moves_the_map_its_own_way(parts, device):
 def test_unfit_terms_are_named(parts, terms, options, message):
     with pytest.raises(ValueError, match=message):
         laid_out(parts, terms, **options)
+
+
+@pytest.mark.parametrize(("min_dist", "spread", "named"), [(5, 1, "min_dist"), (0, 0, "spread")])
+def test_a_curve_that_cannot_be_fitted_is_refused(min_dist, spread, named):
+    with pytest.raises(ValueError, match=named):
+        stages.umap_curve(min_dist, spread)
+
+
+def test_a_map_does_not_hold_on_to_its_callback():
+    model = unbend.UMAP(n_epochs=5, callback=lambda *_: None).fit(unbend.datasets.s_curve(200)[0])
+    copy = pickle.loads(pickle.dumps(model.set_params(callback=None)))
+    assert same_bits(copy.embedding_, model.embedding_)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from helpers import same_bits, vote
+from scipy.spatial.distance import pdist
 from sklearn.neighbors import kneighbors_graph
 
 import unbend
@@ -68,3 +69,10 @@ def test_an_array_is_returned_as_given_or_used_at_any_scale():
         assert unrolled(sheet, unbend.UMAP(init=sheet * scale).fit_transform(X)) > 0.9
     with pytest.raises(ValueError, match=r"init has shape \(10, 2\)"):
         unbend.UMAP(init=sheet[:10]).fit(X)
+
+
+def test_a_large_remote_group_leaves_the_rest_its_shape():
+    X = np.random.default_rng(0).normal(size=(2000, 4)) * [5, 3, 1, 0]
+    X[:400, 3] = 999_999_999
+    start = unbend.landmark_start(X)
+    assert np.corrcoef(pdist(start[400:900]), pdist(X[400:900]))[0, 1] > 0.8

@@ -9,6 +9,7 @@ from dask.array.utils import meta_from_array
 from distributed import get_client
 
 from unbend.dask.arrays import as_rows, gathered
+from unbend.dask.placing import check_not_overridden
 from unbend.dask.search import search_cluster
 from unbend.data.footprint import check_size, stored_bytes
 from unbend.data.metrics import BINARY, Metric, check_finite
@@ -144,6 +145,7 @@ def fit(estimator: Any, array: Any, y: Any = None, *, sample: int | None = None)
         The same object, fitted. Without `sample`, `embedding_` has every row, and `transform`
         places new rows among the rows that were gathered.
     """
+    check_not_overridden(estimator, "fit")
     (settings := estimator.get_settings()).check()
     (whole(1) | NONE).check("sample", sample)
     if settings.metric == "precomputed" or has_neighbors(

@@ -17,6 +17,14 @@ from unbend.model.fitted import FittedMap
 from unbend.runtime.jit import Array
 
 
+def check_not_overridden(estimator: Any, method: str) -> None:
+    if not getattr(type(estimator), method).__module__.startswith("unbend."):
+        raise TypeError(
+            f"{type(estimator).__name__} has a {method} of its own, which would not be run. "
+            "Prepare the array first, and use unbend's estimator."
+        )
+
+
 def _place(block: Any, fitted: FittedMap, device: str) -> Array:
     if not block.shape[0]:
         return fitted.points[:0]
@@ -45,6 +53,7 @@ def transform(model: Any, array: Any) -> Any:
     elif not hasattr(model, "map_"):
         raise ValueError("The model is not fitted yet. Call its fit, or unbend.dask.fit.")
     else:
+        check_not_overridden(model, "transform")
         fitted, device = model.map_, model.device
     if getattr(fitted.preparation, "levels", None):
         raise ValueError(

@@ -12,21 +12,29 @@ LARGEST_COORDINATE = 1e30  # of a map, well inside float32
 MOST_COMPONENTS = 256  # kernels are unrolled over the components, so compile time grows with them
 
 
+def _is_sparse_frame(X: Any) -> bool:
+    is_sparse = hasattr(X, "columns") and hasattr(X, "sparse") and len(X.columns)
+    return bool(is_sparse) and all(dtype.fill_value in {0} for dtype in X.dtypes)
+
+
 def with_plain_gaps(X: Any) -> Any:
     """Refuse a frame's dates, and turn every kind of missing value into NaN."""
     kinds = [str(dtype).lower() for dtype in X.dtypes] if hasattr(X, "columns") else []
     for column, kind in enumerate(kinds):
         if kind.startswith(("date", "time", "duration")):
             raise ValueError(f"Column {X.columns[column]!r} holds {kind}. Convert it to numbers.")
-    if hasattr(X, "isna") and any(
-        not isinstance(kind, np.dtype) or kind.kind == "O" for kind in X.dtypes
-    ):
-        return X.astype(object).mask(X.isna(), np.nan)  # pandas' own NA is no float
+    if kinds and hasattr(X, "isna") and not _is_sparse_frame(X):
+        X = X.copy(deep=False)
+        for column, dtype in enumerate(X.dtypes):
+            if not isinstance(dtype, np.dtype) or dtype.kind == "O":  # pandas' own NA is no float
+                X.isetitem(column, X.iloc[:, column].to_numpy(float, na_value=np.nan))
+        return X
     return X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X
 
 
 def as_matrix(X: Any, name: str = "X") -> Any:
     """Return a numeric array or compressed rows, without a copy if possible. NaN may remain."""
+    X = X.sparse.to_coo() if _is_sparse_frame(X) else X
     X = sp.csr_array(X) if sp.issparse(X) else np.asarray(with_plain_gaps(X))
     if X.ndim != 2 or not min(X.shape):
         raise ValueError(

@@ -13,6 +13,9 @@ from unbend.runtime.jit import inline, method_caller
 from unbend.runtime.lanes.functions import crude_power, crude_shift, exp, log, rough_power
 from unbend.runtime.lanes.ops import dot, if_less, maximum, minimum, multiply_add, sqrt
 from unbend.runtime.lanes.vector import Lanes
+from unbend.runtime.rules import number
+
+SPREAD = number(1e-3, 1e3)
 
 # The method's own constants, for a curve of unit spread.
 _SOFTENING = 1e-3  # added to a squared distance, so that repulsion stays finite
@@ -79,6 +82,8 @@ def umap_curve(min_dist: float = 0.1, spread: float = 1.0) -> Curve:
     min_dist, spread
         As in `unbend.UMAP`.
     """
+    SPREAD.check("spread", spread)
+    number(0, spread).check("min_dist", min_dist)
     return Curve.of(*fit_ab(float(min_dist), float(spread)), spread)
 
 

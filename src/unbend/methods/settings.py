@@ -72,7 +72,9 @@ class MethodSettings:
         data, n_others = neighbors.data, max(1, neighbors.lists.indices.shape[1])
         made = data, points, placer, n_others, neighbors.novelty_scale, n_pieces, report or {}
         affinities = None if graph is None else FittedWeights.of(graph, data)
-        return FittedMap(self.method, self.parameters(), *made, run.progress.seconds, affinities)
+        # A callback has done its work, and would keep the map from being pickled.
+        kept = {name: None if name == "callback" else x for name, x in self.parameters().items()}
+        return FittedMap(self.method, kept, *made, run.progress.seconds, affinities)
 
 
 @dataclass(frozen=True)

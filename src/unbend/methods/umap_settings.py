@@ -7,7 +7,7 @@ from unbend.data.footprint import Footprint
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.supervised import NORMS
 from unbend.index.precomputed.neighbors import has_neighbors
-from unbend.layout.curve import Curve, fit_ab
+from unbend.layout.curve import SPREAD, Curve, fit_ab
 from unbend.layout.plan import LayoutPlan, default_epochs, gathered_epochs
 from unbend.layout.sgd import sgd_epochs
 from unbend.methods.settings import FuzzySettings
@@ -33,7 +33,7 @@ class UmapSettings(FuzzySettings):
 
     metric: Any = setting("euclidean", SEARCH_RULES["metric"], positional=True)
     metric_kwds: dict[str, Any] | None = setting(None, SEARCH_RULES["metric_kwds"], positional=True)
-    spread: float = setting(1.0, number(1e-3, 1e3))
+    spread: float = setting(1.0, SPREAD)
     n_epochs: int | None = setting(None, whole(0, MOST_EPOCHS) | NONE)
     local_connectivity: float = setting(1.0, number(0))
     bandwidth: float = setting(1.0, positive())

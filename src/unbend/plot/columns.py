@@ -85,6 +85,8 @@ def _without_nulls(given: Any) -> tuple[Array, Array]:
     series = nw.from_native(given, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return np.asarray(series.drop_nulls().to_native()), ~series.is_null().to_numpy()
+    if hasattr(given, "dropna"):  # pandas' arrays and indexes, which are no series
+        return np.asarray(given.dropna()), ~np.asarray(given.isna())
     if isinstance(given, np.ma.MaskedArray):
         return given.compressed(), ~np.ma.getmaskarray(given)
     return np.asarray(given), np.ones(len(given), bool)

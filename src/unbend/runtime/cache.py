@@ -42,10 +42,11 @@ class CacheFiles:
     """One sealed file for each key. Numba's shared index would let two processes cross entries."""
 
     def __init__(self, module: str, folder: str, stem: str) -> None:
-        self._module, self._folder, self._stem = module, Path(folder), stem
+        self._sources = _sources_digest(module)  # at import, since the files may change afterwards
+        self._folder, self._stem = Path(folder), stem
 
     def _seal(self, payload: bytes) -> bytes:
-        return hashlib.sha256(_sources_digest(self._module) + payload).digest()
+        return hashlib.sha256(self._sources + payload).digest()
 
     def _path(self, key: Any) -> Path:
         name = repr((key, numba.__version__, numba.config.BOUNDSCHECK))

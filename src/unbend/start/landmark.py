@@ -23,6 +23,7 @@ _APART_WEIGHT = 0.1  # of a pair that no path joins: it places components, and s
 _ROWS_PER_PASS, _MOST_PASSES = 50, 12  # smoothing spreads cells out; too much flattens a small map
 _FAR, _BULK = 2.0, 0.9  # a distance is far at this multiple of this quantile
 _FURTHEST = 256.0  # times that quantile of the radii
+_RESOLVED = 1e-3  # of the longest distance; `pair_distances` keeps too few digits of shorter ones
 _NEARLY_ALL = 0.98  # pairs beyond this quantile are those of outliers
 
 
@@ -47,7 +48,11 @@ def _straight_distances(rows: Array) -> Array:
     offsets = rows - np.partition(rows, len(rows) // 2, axis=0)[len(rows) // 2].astype(float)
     radii = np.linalg.norm(offsets, axis=1, keepdims=True)
     limit = _FURTHEST * np.quantile(radii, _BULK, method="lower") or radii.max() or 1
-    return pair_distances(offsets * (limit / np.maximum(radii, limit)))
+    distances = pair_distances(offsets := offsets * (limit / np.maximum(radii, limit)))
+    blurred = distances < _RESOLVED * distances.max()  # beside a remote group, most of them
+    for row in np.flatnonzero(blurred.sum(axis=1) > 1):
+        distances[row, blurred[row]] = np.linalg.norm(offsets[blurred[row]] - offsets[row], axis=1)
+    return distances
 
 
 def _straight_share(

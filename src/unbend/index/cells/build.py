@@ -103,6 +103,33 @@ def _centres_to_rank(ranks: Array, recall: float) -> int:
     return WIDTH * int(_LOOK_AHEAD * np.quantile(ranks, recall) / WIDTH + 1)
 
 
+def _places_in(listed: Array, indices: Array) -> Array:
+    """Return where each index stands in the same row of `listed`, or else that row's length."""
+    length, offsets = listed.shape[1], np.arange(len(listed))[:, None] << 32
+    keys = np.sort((offsets + listed) * length + np.arange(length), axis=None)
+    wanted = (offsets + indices) * length
+    places = keys.take(np.searchsorted(keys, wanted), mode="clip") - wanted
+    return np.where(places < 0, length, np.minimum(places, length))
+
+
+def _true_neighbors(
+    rows: Array, sample: Array, listed: Array, covered: Array, k: int, workers: Workers
+) -> tuple[Array, Array]:
+    """Return the sample's nearest rows, from its long shortlists unless those prove to lack some.
+
+    Sketches shorten distances, so a list holds every row within the distance that it `covered`.
+    Of the rows whose neighbours lie beyond that, the most doubtful are searched exactly.
+    """
+    indices, true = unpack(rerank(rows[sample], listed, rows, k), k)
+    beyond = true[:, -1] - covered
+    doubtful = np.argsort(-beyond / np.where(beyond > 0, true[:, -1], 1), kind="stable")[:WIDTH]
+    if len(doubtful := doubtful[beyond[doubtful] > 0]):
+        radii = (exact := ExactIndex(rows)).query(rows[sample[doubtful]], k, workers)[1][:, -1:]
+        if np.mean(true[doubtful, 1:] <= radii * TIE) < _SHORTLIST_RECALL:
+            return exact.query(rows[sample], k, workers)
+    return indices, true
+
+
 def _sketched(
     rows: Array, sample: Array, k: int, sketcher: Sketcher, workers: Workers
 ) -> tuple[Sketched, _Truth] | None:
@@ -115,8 +142,9 @@ def _sketched(
     listed, squared = ExactIndex(sketches).query(
         sketches[sample], min(2 * longest, len(rows)), workers
     )
-    indices, true = unpack(rerank(rows[sample], listed, rows, k), k)
-    places = (listed[:, None] == indices[:, 1:, None]).argmax(axis=2)
+    covered = squared[:, -1].astype(float) * sketcher.step**2
+    indices, true = _true_neighbors(rows, sample, listed, covered, k, workers)
+    places = _places_in(listed, indices[:, 1:])
     length = int(np.quantile(places, _SHORTLIST_RECALL, method="higher")) + 1
     if length > longest or not true[:, -1].all():
         return None

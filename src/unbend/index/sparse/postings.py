@@ -16,7 +16,7 @@ from unbend.data.measures import Measure
 from unbend.data.sparse_rows import Compressed, compressed
 from unbend.index.descent import SEEN_SLOTS, Links, insert_if_new, is_new, linked, two_steps_away
 from unbend.index.recall import TIE, first_good_enough, shortfall
-from unbend.index.sparse.inverted import InvertedIndex, add_values, measure_shortlists
+from unbend.index.sparse.inverted import InvertedIndex, add_values, correction, measure_shortlists
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.lanes.memory import prefetch
 from unbend.runtime.lanes.top_k import empty_lists, pack, unpack
@@ -31,6 +31,7 @@ _WORTHWHILE = 0.3  # of the recall that is missing; if descent gains less, more 
 _CANCELLED = 1e-8  # of a row's own sum
 _WIDE, _MOST_WIDE = 20, 2048  # one row in so many is searched exactly, up to this count
 _SIGNED = 3  # columns that make a row's signature
+_LONG = 16  # times a row's values; a longer candidate is bisected rather than read
 _AHEAD = 8  # candidates that are fetched before their turn
 # Meeting a row costs as much as this many of its values more. An exact search gets through so many
 # times as many rows in that time, and an approximate one meets about so many for each neighbour.
@@ -41,12 +42,33 @@ class _Table(NamedTuple):
     rows: Compressed
     pairs: Array  # their columns and the bits of their values side by side, for one fetch
     negated: int
+    sums: Array  # of each row against a row of zeros
 
 
 class _Scratch(NamedTuple):
     values: Array  # of one row, by column; otherwise 0
     seen: Array
     candidates: Array
+
+
+@inline
+def _with_long_row(measure: Measure, table: _Table, row: int, other: Any) -> tuple[float, float]:
+    """Return what `other` adds to the row's own sums, by looking up the row's columns in it."""
+    (starts, columns, values), first, second = (
+        table.rows,
+        table.sums[0, other],
+        table.sums[1, other],
+    )
+    for at in range(starts[row], starts[row + 1]):
+        lo, hi = np.int64(starts[other]), np.int64(starts[other + 1]) - 1
+        while lo < hi:
+            middle = (lo + hi) // 2
+            lo, hi = (middle + 1, hi) if columns[middle] < columns[at] else (lo, middle)
+        if columns[lo] == columns[at]:
+            x, y = np.float64(values[at]), np.float64(values[lo])
+            above, below = correction(measure, columns[at] == table.negated, x, y, 0.0)
+            first, second = first + above, second + below
+    return first, second
 
 
 @inline
@@ -70,7 +92,11 @@ def _offer(
         if i < 0:
             continue
         (first, second), other = own, np.int64(candidates[i])
-        for at in range(np.uint64(starts[other]), np.uint64(starts[other + 1])):
+        end = starts[other + 1]
+        if end - starts[other] > _LONG * (starts[row + 1] - starts[row] + 1):
+            more, end = _with_long_row(measure, table, row, other), starts[other]
+            first, second = first + more[0], second + more[1]
+        for at in range(np.uint64(starts[other]), np.uint64(end)):
             column, y = (
                 table.pairs[at, 0],
                 np.float64(np.uint32(table.pairs[at, 1]).view(np.float32)),
@@ -209,7 +235,9 @@ def _descent_round(
 
 def _table_of(index: InvertedIndex) -> _Table:
     rows = compressed(index.rows.matrix)
-    return _Table(rows, np.column_stack([rows[1], rows[2].view(np.uint32)]), index.negated)
+    return _Table(
+        rows, np.column_stack([rows[1], rows[2].view(np.uint32)]), index.negated, index.tables[2]
+    )
 
 
 def _affordable(index: InvertedIndex) -> float:
