@@ -20,6 +20,7 @@ SPREAD = number(1e-3, 1e3)
 # The method's own constants, for a curve of unit spread.
 _SOFTENING = 1e-3  # added to a squared distance, so that repulsion stays finite
 _FORCE_LIMIT = 4.0  # along each axis, for one pair
+_WIDE_SOFTENING = 0.02  # with this instead, the force peaks at about the limit along a diagonal
 _TOUCHING = 1e-12  # the same for attraction; it only has to avoid 0 / 0
 
 _GAUSS_NEWTON_STEPS = 40  # which converge for any `min_dist` up to the spread
@@ -94,8 +95,7 @@ class QuickCurve(NamedTuple):
     shift: np.float32  # brings in the factor `a`
     spread: np.float32
     touching: np.float32
-    softening: np.float32
-    limit: np.float32
+    softening: np.float32  # wide enough to do the work of a limit on the force
 
     def pull(self, offset: Lanes) -> Lanes:
         squared = dot(offset, offset) + self.touching
@@ -105,8 +105,7 @@ class QuickCurve(NamedTuple):
     def push(self, offset: Lanes) -> Lanes:
         squared = dot(offset, offset) + self.softening
         scaled = crude_power(squared, self.b, self.shift)
-        force = offset * ((self.b + self.b) / multiply_add(squared, scaled, squared))
-        return minimum(maximum(force, -self.limit), self.limit)
+        return offset * ((self.b + self.b) / multiply_add(squared, scaled, squared))
 
 
 def quickened(curve: Curve) -> "Curve | QuickCurve":
@@ -114,7 +113,8 @@ def quickened(curve: Curve) -> "Curve | QuickCurve":
     a, b, spread = float(curve.a), float(curve.b), float(curve.spread)
     if b > _STEEPEST or not 1 / _ORDINARY < a * spread ** (2 * b) < _ORDINARY:
         return curve
-    return QuickCurve(curve.b, np.float32(crude_shift(a, b)), *curve[2:])
+    shift, softening = np.float32([crude_shift(a, b), _WIDE_SOFTENING * spread**2])
+    return QuickCurve(curve.b, shift, curve.spread, curve.touching, softening)
 
 
 @inline
