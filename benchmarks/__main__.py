@@ -18,6 +18,7 @@ _SUITES = [
     "fit",
     "transform",
     "startup",
+    "threads",
     "methods",
     "exact",
     "callers",

@@ -10,6 +10,7 @@ from benchmarks import tools
 from benchmarks.data import Setup
 from benchmarks.harness import heading, isolated, number, row, timed, without_avx512
 
+_CHECKED = 1000  # rows whose true neighbours are found
 _NEW_SHARE = 5  # one new row for so many training rows
 _BRIEF = 0.5  # seconds; a shorter call is timed again, and the best counts
 # Enough to take the path of more rows. The peer's largest cells follow smaller ones of their kind.
@@ -121,6 +122,21 @@ def measure(tool: str, cells: list[Cell]) -> Seconds:
     return seconds
 
 
+def _search_recall(tool: str, cell: Cell) -> float:
+    """Return the share of a sample's true neighbours that the tool's fit finds."""
+    from sklearn.neighbors import NearestNeighbors
+
+    import unbend
+
+    X, k = cell.data()[: cell.rows], cell.n_neighbors
+    if tool == "unbend":
+        found = unbend.nearest_neighbors(X, k).indices
+    else:
+        found = tools.make(tool, 0, n_epochs=11).fit(X)._knn_indices  # noqa: SLF001
+    true = NearestNeighbors(n_neighbors=k).fit(X).kneighbors(X[:_CHECKED], return_distance=False)
+    return float((found[:_CHECKED, :, None] == true[:, None, 1:]).any(axis=1).mean())
+
+
 def _table(title: str, ours: Seconds, peers: Seconds) -> None:
     heading(title, "method", "data", "call", "unbend, s", "peer, s", "ratio")
     ratios = {key: peers[key] / ours[key] for key in ours if key in peers}
@@ -135,3 +151,7 @@ def run(setup: Setup) -> None:
     held = without_avx512(measure, "peer", _UMAP_CELLS + _SLOW_CELLS)
     _table("The grid", ours, {key: min(peers[key], held.get(key, np.inf)) for key in peers})
     _table("The UMAP cells without AVX-512", without_avx512(measure, "unbend", _UMAP_CELLS), held)
+    heading("The search's recall on noise", "data", "unbend", "peer")
+    for cell in (cell for cell in cells if (cell.method, cell.kind) == ("UMAP", "hubs")):
+        recalls = (isolated(_search_recall, tool, cell) for tool in tools.NAMES[:2])
+        row([cell.name(), *(f"{recall:.3f}" for recall in recalls)])

@@ -14,7 +14,7 @@ from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import Positions, tile
 from unbend.index.rows import NeighborLists
 from unbend.layout.curve import Curve, attraction, fit_ab, quickened, repulsion
-from unbend.layout.epoch import MOMENTUM, RowState, Schedule, move_tiles
+from unbend.layout.epoch import MOMENTUM, RowState, Schedule, move_alone
 
 
 def test_the_curve_has_the_published_parameters():
@@ -30,9 +30,14 @@ def test_forces_are_the_gradients_of_the_cross_entropy():
     np.testing.assert_allclose(d * repulsion(curve, d**2, d**1.5), push, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("kind", "tolerance"), [(lambda curve: curve, 0.002), (quickened, 0.03)])
+@pytest.mark.parametrize(
+    ("kind", "softening", "limit", "tolerance"),
+    [(lambda curve: curve, 1e-3, 4, 0.002), (quickened, 0.02, np.inf, 0.03)],
+)
 @pytest.mark.parametrize("n_components", [2, 5])
-def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, kind, tolerance, workers):
+def test_an_epoch_sums_the_forces_of_a_float64_reference(
+    n_components, kind, softening, limit, tolerance, workers
+):
     n, (a, b) = 70, (1.5, 0.9)
     found = unbend.nearest_neighbors(curved(n, 4), 8)
     lists = NeighborLists(found.indices[:, 1:].copy(), found.distances[:, 1:].astype(np.float32))
@@ -45,12 +50,12 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(n_components, kind, tol
     adam = RowState(*(np.zeros(shape, np.float32) for shape in shapes))  # all homes are at 0
     at = Positions.of(Y)
     state = (kind(Curve.of(a, b, 1)),) * 2, every_row_repels, adam, (0, 1), at.depth
-    move_tiles(0, 5, tiles, at.now, at.next, at.now, *state)
+    move_alone(0, 5, tiles, at.now, at.next, at.now, *state)
 
     W, offsets = graph.matrix(graph.weights).toarray(), (Y[:, None] - Y).astype(float)
-    near, far = cdist(Y, Y, "sqeuclidean") + 1e-12, cdist(Y, Y, "sqeuclidean") + 1e-3
+    near, far = cdist(Y, Y, "sqeuclidean") + 1e-12, cdist(Y, Y, "sqeuclidean") + softening
     pull = (W * 2 * a * b * near ** (b - 1) / (1 + a * near**b))[..., None] * offsets
-    push = ((2 * b / (far * (1 + a * far**b)))[..., None] * offsets).clip(-4, 4)
+    push = ((2 * b / (far * (1 + a * far**b)))[..., None] * offsets).clip(-limit, limit)
     expected = push.sum(axis=1) * W.sum(axis=1)[:, None] / 16 - pull.sum(axis=1)
     expected -= 0.01 * W.sum(axis=1)[:, None] * Y
     forces = np.zeros((n + 1, n_components))

@@ -13,6 +13,7 @@ from unbend.layout.curve import AnyCurve
 from unbend.layout.epoch import Schedule, adam_step, repelling_row
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes.ops import fold
+from unbend.runtime.progress import Advance
 from unbend.runtime.threads import Workers
 
 
@@ -42,6 +43,11 @@ class TensorAdam:
         self._mean, self._size = torch.zeros_like(points), torch.zeros_like(self.degrees)
         each = TEMPORARIES * len(self.schedule.stretches) * points[0].nbytes
         self._batches = list(self.device.batches(len(points), each))
+
+    def run(self, epochs: range, workers: Workers, report: Advance) -> None:
+        for epoch in epochs:
+            self.step(epoch, workers)
+            report(1)
 
     def step(self, epoch: int, workers: Workers) -> None:
         points, schedule, push = self.moving, self.schedule, torch.empty_like(self.moving)

@@ -38,6 +38,8 @@ def _contract(
 
 def coarsened(graph: Graph, workers: Workers) -> tuple[Array, Graph]:
     """Return each row's group, and the graph of the groups. All its lengths are 1."""
+    if "coarse" in graph.forms:
+        return graph.forms["coarse"]
     edges = graph.starts, graph.targets, graph.weights
     groups, count = aggregate(*edges)
     rows = np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups))) & 2**32 - 1
@@ -50,7 +52,14 @@ def coarsened(graph: Graph, workers: Workers) -> tuple[Array, Graph]:
         end = _contract(lo, hi, edges, groups, members, np.full(count, -1, np.int32), out)
         blocks[lo] = out[1][:end].copy(), out[2][:end].copy()
 
-    workers.run(task, count, max(_LEAST_BLOCK, -(-count // _BLOCKS)))
-    targets, weights = map(np.concatenate, zip(*(blocks[lo] for lo in sorted(blocks)), strict=True))
+    workers.run(task, count, block := max(_LEAST_BLOCK, -(-count // _BLOCKS)))
+    np.cumsum(starts, out=starts)
+    targets, weights = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+
+    def join(lo: int, hi: int) -> None:
+        targets[starts[lo] : starts[hi]], weights[starts[lo] : starts[hi]] = blocks.pop(lo)
+
+    workers.run(join, count, block)
     lengths = np.broadcast_to(np.float32(1), weights.shape)
-    return groups, Graph(*map(read_only, (starts.cumsum(), targets, weights, lengths)))
+    coarse = Graph(*map(read_only, (starts, targets, weights, lengths)))
+    return graph.forms.setdefault("coarse", (groups, coarse))

@@ -9,10 +9,11 @@ import scipy.sparse as sp
 
 from unbend.index.rows import NeighborLists
 from unbend.runtime.jit import Array, kernel, read_only
-from unbend.runtime.threads import Workers, block_rows, serially
+from unbend.runtime.threads import Workers, block_rows
 from unbend.runtime.union_find import pieces_of
 
 _OUTLYING, _USUAL = 10, 0.99  # this multiple of this quantile of the rows' longest edges
+_MOST_SHARES, _LARGEST_SHARE = 16, 1 << 21  # more only repeat the reading; rows, for Ctrl-C
 
 
 def list_matrix(indices: Array, values: Array, columns: int) -> sp.csr_array:
@@ -81,43 +82,51 @@ def returned_weights(indices: Array, weights: Array, workers: Workers) -> Array:
 
 
 @kernel
-def _count(lo: int, hi: int, indices: Array, mutual: Array, degrees: Array) -> None:
-    for row in range(lo, hi):
-        for slot in range(indices.shape[1]):
-            if indices[row, slot] >= 0:
-                degrees[row] += 1
-                degrees[indices[row, slot]] += not mutual[row, slot]
+def _count_back(lo: int, hi: int, one_way: Array, counts: Array) -> None:
+    for other in one_way:
+        if lo <= other < hi:
+            counts[other] += 1
 
 
 @kernel
 def _fill(
-    lo: int, hi: int, indices: Array, mutual: Array, back: bool, values: Any, ends: Array, out: Any
+    lo: int, hi: int, indices: Array, one_way: Array, values: Any, ends: Array, out: Any
 ) -> None:
-    """Append the listed edges to their own rows, or else the one-way edges to their targets'."""
-    (weights, lengths), (targets, out_weights, out_lengths) = values, out
+    """Give some rows their listed edges, and then the one-way edges that lead to them."""
+    (weights, lengths), (targets, out_weights, out_lengths), k = values, out, indices.shape[1]
     for row in range(lo, hi):
-        for slot in range(indices.shape[1]):
-            other = np.int64(indices[row, slot])
-            if other >= 0 and not (back and mutual[row, slot]):
-                source, target = (other, row) if back else (row, other)
-                edge = ends[source]
-                ends[source] += 1
-                targets[edge] = target
+        edge = ends[row]
+        for slot in range(k):
+            if indices[row, slot] >= 0:
+                targets[edge] = indices[row, slot]
+                out_weights[edge], out_lengths[edge] = weights[row, slot], lengths[row, slot]
+                edge += 1
+        ends[row] = edge
+    for row in range(len(indices)):
+        for slot in range(k):
+            other = one_way[row, slot]
+            if lo <= other < hi:
+                edge = ends[other]
+                ends[other], targets[edge] = edge + 1, row
                 out_weights[edge], out_lengths[edge] = weights[row, slot], lengths[row, slot]
 
 
 def undirected(lists: NeighborLists, mutual: Array, weights: Array, workers: Workers) -> Graph:
     """Give every one-way edge its way back. Mutual edges must already agree on their weight."""
-    indices, n = lists.indices, len(mutual)
-    starts = np.zeros(n + 1, np.int64)
-    serially(_count, n, indices, mutual, starts[1:])
+    indices, (n, k) = lists.indices, mutual.shape
+    one_way, starts = np.empty_like(indices), np.zeros(n + 1, np.int64)
+
+    def mark(lo: int, hi: int) -> None:
+        np.bitwise_or(indices[lo:hi], -mutual[lo:hi].view(np.int8), out=one_way[lo:hi])
+        starts[lo + 1 : hi + 1] = np.count_nonzero(indices[lo:hi] >= 0, axis=1)
+
+    workers.run(mark, n, block_rows(16 * k, most=1 << 14))
+    # Each thread reads all of the lists, and writes the edges of its own rows.
+    share = min(-(-n // min(workers.count, _MOST_SHARES)), _LARGEST_SHARE)
+    workers.run(_count_back, n, share, one_way.ravel(), starts[1:])
     np.cumsum(starts, out=starts)
     edges = tuple(np.empty(starts[-1], dtype) for dtype in (np.int32, np.float32, np.float32))
-    arrays = (weights, lists.lengths), starts.copy(), edges
-    workers.run(
-        _fill, n, block_rows(16 * indices.shape[1], most=1 << 15), indices, mutual, False, *arrays
-    )
-    serially(_fill, n, indices, mutual, True, *arrays)
+    workers.run(_fill, n, share, indices, one_way, (weights, lists.lengths), starts.copy(), edges)
     # Read-only, because some SciPy operations sort a matrix in place, under other threads' feet.
     return Graph(*map(read_only, (starts, *edges)))
 

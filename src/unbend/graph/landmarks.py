@@ -1,20 +1,22 @@
 """A small stand-in for a graph: landmarks, the cells around them, and the links between cells."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from unbend.graph.edges import Graph
 from unbend.graph.geodesic import Territories
 from unbend.runtime.jit import Array, kernel
-from unbend.runtime.threads import serially
+from unbend.runtime.threads import Workers
 
 # A sparse or noisy graph has the odd edge across a fold, but such edges are few and weak. A link
 # therefore needs this sum of squared weights: one firm edge, or several loose ones.
 _LINK_SUPPORT = 0.3
 _ANY_EDGE = 1e-9  # the support of an edge without weight
+_BLOCK, _TABLE_VALUES = 1 << 15, 1 << 21  # rows that share a table of borders; all tables together
 
 
 @dataclass(frozen=True)
@@ -64,28 +66,40 @@ def _cross_borders(
                 support[cell] += weights[edge] * weights[edge] + _ANY_EDGE
 
 
-def find_landmarks(graph: Graph, count: int, rng: np.random.Generator) -> Landmarks:
-    territories = _grow(graph, count, rng)
-    shortest = np.full((count, count), np.inf, np.float32)
-    supports = np.zeros((count, count))
-    edges = graph.starts, graph.targets, graph.lengths, graph.weights
-    serially(
-        _cross_borders,
-        len(graph),
-        *edges,
-        territories.nearest,
-        territories.reach,
-        shortest,
-        supports,
+def _borders(graph: Graph, territories: Territories, workers: Workers) -> tuple[Array, Array]:
+    """Return the shortest path through the edges between each two cells, and their support."""
+    edges, count = (
+        (graph.starts, graph.targets, graph.lengths, graph.weights),
+        len(territories.sources),
     )
-    first, second = np.nonzero(np.triu(supports, 1))
-    lengths = np.maximum(shortest[first, second], np.finfo(np.float32).tiny).astype(float)
-    support = supports[first, second]
+    block, tables = max(_BLOCK, -(-len(graph) // max(1, _TABLE_VALUES // count**2))), {}
 
-    def links(values: Array, kept: Array | slice = slice(None)) -> sp.csr_matrix:
-        return sp.csr_matrix((values[kept], (first[kept], second[kept])), shape=supports.shape)
+    def task(lo: int, hi: int) -> None:
+        tables[lo] = np.full((count, count), np.inf, np.float32), np.zeros((count, count))
+        _cross_borders(lo, hi, *edges, territories.nearest, territories.reach, *tables[lo])
 
+    workers.run(task, len(graph), block)
+    shortest, supports = zip(*(tables[lo] for lo in sorted(tables)), strict=True)
+    return functools.reduce(np.minimum, shortest), functools.reduce(np.add, supports)
+
+
+def _all_paths(links: Array) -> Array:
+    """Floyd and Warshall's method, in place. For so few landmarks it beats Dijkstra's."""
+    np.fill_diagonal(links, 0)
+    for via in links:
+        np.minimum(links, via[:, None] + via, out=links)
+    return links
+
+
+def find_landmarks(
+    graph: Graph, count: int, rng: np.random.Generator, workers: Workers
+) -> Landmarks:
+    territories = _grow(graph, count, rng)
+    shortest, supports = _borders(graph, territories, workers)
+    supports = np.triu(supports, 1)
+    costs = sp.csr_matrix(np.divide(1, supports, out=np.zeros_like(supports), where=supports > 0))
     # A weak link stays only where nothing better joins its two sides.
-    bridges = minimum_spanning_tree(links(1 / support)).toarray()[first, second] > 0
-    geodesics = dijkstra(links(lengths, (support >= _LINK_SUPPORT) | bridges), directed=False)
+    kept = (supports >= _LINK_SUPPORT) | (minimum_spanning_tree(costs).toarray() > 0)
+    links = np.where(kept, np.maximum(shortest, np.finfo(np.float32).tiny), np.inf)
+    geodesics = _all_paths(np.minimum(links, links.T)).astype(float)
     return Landmarks(territories.sources, territories.nearest, geodesics)

@@ -106,13 +106,17 @@ def _descent_round(
     k: int,
     seen: Array,
     candidates: Array,
-) -> None:
+) -> int:
+    """Return the number of distances, which the benchmarks count."""
+    measured = 0
     for row in range(lo, hi):
         for slot in range(k):
             is_new(seen, row, lists[row, slot])
         for i in range(two_steps_away(row, links, seen, candidates)):
             other = candidates[i]
             insert_if_new(lists, row, k, pack(squared_distance(rows, row, rows, other), other))
+            measured += 1
+    return measured
 
 
 def descent_work(n_links: int) -> int:

@@ -6,12 +6,14 @@ import numpy as np
 
 from unbend.graph.tiles import Positions, Tiles
 from unbend.layout.curve import AnyCurve
-from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, RowState, Schedule, move_tiles
+from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, RowState, Schedule, move_alone, move_together
 from unbend.layout.plan import FEWEST_EPOCHS
 from unbend.layout.terms import Epoch, Objective
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes.memory import aligned
 from unbend.runtime.lanes.vector import WIDTH
+from unbend.runtime.progress import Advance
+from unbend.runtime.rounds import run_rounds
 from unbend.runtime.seeds import mix
 from unbend.runtime.threads import Workers, block_rows
 
@@ -20,13 +22,14 @@ _NEGATIVES_PER_RATE = 10  # rows sampled for each unit of `negative_sample_rate`
 _PAIR_WORK = 25  # multiply-adds that one pair costs, for each component
 # Beyond this many rows, repelling ones are slow to fetch, so more and more tiles share them.
 _CACHED_ROWS, _EVERY_TILE = 150_000, 62
-_FEWEST_TILES, _MOST_TILES = 128, 2048  # in a block; fewer do not repay waking a thread
+# Pairs times components: in a block of 20 microseconds, and between chances for Ctrl-C.
+_BLOCK_PAIRS, _PAIRS_AT_ONCE = 100_000, 200_000_000
 
 
 class Optimizer(Protocol):
     """The state of a layout between two epochs."""
 
-    def step(self, epoch: int, workers: Workers) -> None: ...
+    def run(self, epochs: range, workers: Workers, report: Advance) -> None: ...
 
     def points(self) -> Array: ...
 
@@ -57,7 +60,8 @@ def schedule_of(
 
 def _by_tile(values: Array, tiles: Tiles) -> Array:
     tiled = aligned((len(tiles.rows), values.shape[1], WIDTH), np.float32)
-    tiled[:] = values.take(tiles.rows, 0, mode="clip").swapaxes(1, 2)
+    for axis, column in enumerate(values.T):
+        tiled[:, axis] = column.take(tiles.rows, mode="clip")
     return tiled
 
 
@@ -75,19 +79,36 @@ class Adam:
         self._tiles, self._objective, self._schedule = objective.edges(tiles), objective, schedule
         self._positions, self._state = Positions.of(start), _at_rest(tiles, objective.homes(start))
 
-    def step(self, epoch: int, workers: Workers) -> None:
-        tiles, at, state, curves = self._tiles, self._positions, self._state, self._objective.curves
-        if self._objective.adjustments:
-            turn = Epoch(epoch, len(self._schedule.rates), at, curves[0], workers, tiles)
+    def run(self, epochs: range, workers: Workers, report: Advance) -> None:
+        if not self._objective.adjustments:
+            return self._run(epochs, self._tiles, self._state, workers, report)
+        count, curve = len(self._schedule.rates), self._objective.pull.curve
+        for epoch in epochs:
+            turn, state = (
+                Epoch(epoch, count, self._positions, curve, workers, self._tiles),
+                self._state,
+            )
             for adjust in self._objective.adjustments:
                 adjust(turn)
-            tiles = turn.edges
             if turn.forces is not None:
-                state = state._replace(further=_by_tile(turn.forces, tiles))
-        block = min(max(-(-len(tiles.rows) // (4 * workers.count)), _FEWEST_TILES), _MOST_TILES)
-        arguments = at.now, at.next, at.now, curves, self._schedule, state, (epoch, epoch + 1)
-        workers.run(move_tiles, len(tiles.rows), block, tiles, *arguments, at.depth)
-        at.swap()
+                state = state._replace(further=_by_tile(turn.forces, turn.edges))
+            self._run(range(epoch, epoch + 1), turn.edges, state, workers, report)
+
+    def _run(
+        self, epochs: range, tiles: Tiles, state: RowState, workers: Workers, report: Advance
+    ) -> None:
+        at, curves, done = self._positions, self._objective.curves, epochs.start
+        pairs = WIDTH * (len(tiles.targets) + len(tiles.rows) * len(self._schedule.stretches))
+        blocks = min(-(-pairs * len(at.depth) // _BLOCK_PAIRS), len(tiles.rows))
+        at_once = max(1, workers.count * _PAIRS_AT_ONCE * blocks // (pairs * len(at.depth)))
+        positions = (at.next, at.now) if done % 2 else (at.now, at.next)
+        arguments = tiles, positions, curves, self._schedule, state, at.depth
+        for first in range(done * blocks, epochs.stop * blocks, at_once):
+            end = min(first + at_once, epochs.stop * blocks)
+            run_rounds(move_together, first, end, blocks, workers, *arguments)
+            report(end // blocks - first // blocks)
+        if len(epochs) % 2:
+            at.swap()
 
     def points(self) -> Array:
         return self._positions.points()
@@ -106,5 +127,5 @@ def settle(
     pairs = epochs[1] * (tiles.starts[1] + len(schedule.stretches))
     block = block_rows(pairs * _PAIR_WORK * start.shape[1], most=1024) // WIDTH
     arguments = at.now, at.now, reference, (curve, curve), schedule, _at_rest(tiles, start), epochs
-    workers.run(move_tiles, len(tiles.rows), block, tiles, *arguments, at.depth)
+    workers.run(move_alone, len(tiles.rows), block, tiles, *arguments, at.depth)
     return at.points()

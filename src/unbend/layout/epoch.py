@@ -13,6 +13,7 @@ from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.lanes.memory import broadcast_row, gather, load, prefetch, scatter, store
 from unbend.runtime.lanes.ops import dot, multiply_add, sqrt
 from unbend.runtime.lanes.vector import ONE, Depth, Lanes, full
+from unbend.runtime.rounds import Tickets, hand_in, take
 
 # Adam's two memories. They are short because the forces on a row change as its neighbours move.
 MOMENTUM, SIZE_MEMORY = 0.7, 0.8
@@ -80,8 +81,8 @@ def _push(
     return force
 
 
-@kernel
-def move_tiles(
+@inline
+def _move_tiles(
     lo: int,
     hi: int,
     tiles: Tiles,
@@ -112,3 +113,31 @@ def move_tiles(
         store(state.means, tile, mean)
         store(state.sizes, tile, size)
         scatter(out, tiles.rows, tile, here)
+
+
+move_alone = kernel(_move_tiles)
+
+
+@kernel
+def move_together(
+    tickets: Tickets,
+    tiles: Tiles,
+    positions: tuple[Array, Array],
+    curves: tuple[AnyCurve, AnyCurve],
+    schedule: Schedule,
+    state: RowState,
+    depth: Depth,
+) -> None:
+    """Run epochs as rounds. An even one reads the first of the positions, and writes the second."""
+    while True:
+        ticket = take(tickets)
+        if ticket < 0:
+            return
+        epoch, block = ticket // tickets.per_round, ticket % tickets.per_round
+        lo = len(tiles.rows) * block // tickets.per_round
+        hi = len(tiles.rows) * (block + 1) // tickets.per_round
+        now, out = positions[epoch & 1], positions[1 - (epoch & 1)]
+        _move_tiles(
+            lo, hi, tiles, now, out, now, curves, schedule, state, (epoch, epoch + 1), depth
+        )
+        hand_in(tickets)

@@ -11,6 +11,7 @@ from unbend.graph.edges import Graph
 from unbend.layout.curve import Curve, attraction, repulsion
 from unbend.layout.terms import Objective
 from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.progress import Advance
 from unbend.runtime.seeds import below, mix
 from unbend.runtime.threads import Workers
 
@@ -91,7 +92,12 @@ class SampledEdges:
         self._points, self._push, self._rate = start.copy(), objective.push, learning_rate
         self._keys = mix(key, np.arange(n_epochs))
 
-    def step(self, epoch: int, workers: Workers) -> None:
+    def run(self, epochs: range, workers: Workers, report: Advance) -> None:
+        for epoch in epochs:
+            self._step(epoch)
+            report(1)
+
+    def _step(self, epoch: int) -> None:
         push, count = self._push, len(self._edges[1])
         rate = np.float32(self._rate * push.curve.spread**2 * (1 - epoch / len(self._keys)))
         curve, forces = cast(Curve, push.curve), (np.float32(push.strength), int(push.sample_rate))

@@ -26,7 +26,7 @@ from unbend.runtime.seeds import new_key
 from unbend.runtime.warn import warn
 from unbend.stages.affinities import fuzzy_affinities
 from unbend.stages.layout import Layout
-from unbend.stages.levels import coarse_to_fine
+from unbend.stages.levels import coarse_to_fine, coarsen_ahead
 from unbend.stages.neighbors import NeighborGraph
 from unbend.stages.run import Run
 from unbend.stages.starts import is_rough, unscaled_start
@@ -62,7 +62,8 @@ def fit(
     if copies is not None:
         points = with_copies(points, copies, neighbors.data, run.rng, run.workers)
     if settings.own_start or plan.n_epochs:
-        points -= neighbors.in_input_order(points).mean(axis=0, dtype=float)
+        counts = np.bincount(neighbors.data.places) / len(neighbors.data.places)
+        points -= np.float32([(axis * counts).sum() for axis in points.T])
     if mapped is not whole:
         graph, _ = _with_labels(whole, neighbors.data, y, settings, run)
     return _fitted(neighbors, graph, points, plan, 1.0, settings, run)
@@ -118,7 +119,12 @@ def _density(graph: Graph, settings: UmapSettings) -> Term:
 def _start(
     data: IndexedRows, graph: Graph, classes: Array | None, settings: UmapSettings, run: Run
 ) -> Array:
-    points = unscaled_start(data, graph, settings.init, settings.n_components, run)
+    jobs: list[Any] = [
+        lambda: unscaled_start(data, graph, settings.init, settings.n_components, run)
+    ]
+    if settings.coarsens and settings.n_epochs != 0:
+        jobs.append(lambda: coarsen_ahead(graph, settings.init == "random", run))
+    points = run.workers.together(*jobs)[0]
     if not settings.own_start and settings.n_epochs == 0:
         return points.astype(np.float32)
     if classes is not None and settings.own_start:

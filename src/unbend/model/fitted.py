@@ -56,7 +56,7 @@ class FittedMap:
     def embedding(self) -> Array:
         """Return a new array of the training rows' positions."""
         if self.by_hash is None:
-            return self.points[self.data.places]
+            return self.points.take(self.data.places, 0)
         return self.by_hash.points[self.by_hash.places]
 
     def transform(self, X: Any, backend: Backend) -> Array:

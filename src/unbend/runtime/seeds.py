@@ -33,6 +33,9 @@ def below(bits: Any, bound: Any) -> Any:
     return np.int64(((bits >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))
 
 
-def noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-    """Return uniform float32 of variance 1. Normal draws use the processor's own logarithm."""
-    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(12**0.5)
+def noise(rng: np.random.Generator, shape: tuple[int, ...], deviation: float = 1.0) -> Array:
+    """Return centred, uniform float32. Normal draws use the processor's own logarithm."""
+    values = rng.random(shape, np.float32)
+    values -= np.float32(0.5)
+    values *= np.float32(12**0.5 * deviation)
+    return values

@@ -101,14 +101,15 @@ class Layout:
         callback_epochs : int or list of int, default=10
             Call it after every so many epochs, or after those that are listed.
         report : callable, optional
-            It is called with 1 after each epoch, as a progress bar wants.
+            It is called with the count of epochs since its last call, as a progress bar wants.
         """
         if not isinstance(chosen := callback_epochs, Collection):
             chosen = range(0, self.n_epochs + 1, chosen)
-        while self.epoch < min(self.n_epochs, self.n_epochs if until is None else until):
-            self._optimizer.step(self.epoch, run.workers)
-            self.epoch += 1
-            report(1)
-            if callback is not None and self.epoch in chosen:
-                callback(self.epoch, self.positions)
+        end = min(self.n_epochs, self.n_epochs if until is None else until)
+        ahead = range(self.epoch + 1, end + 1)
+        for stop in (at for at in ahead if at == end or (callback is not None and at in chosen)):
+            self._optimizer.run(range(self.epoch, stop), run.workers, report)
+            self.epoch = stop
+            if callback is not None and stop in chosen:
+                callback(stop, self.positions)
         return self.positions

@@ -36,6 +36,15 @@ def _share(n: int, unordered: bool, first: bool) -> float:
     return float(np.interp(np.log(n), np.log(_FIRST_LEVEL if first else _FURTHER_LEVELS), (0, 1)))
 
 
+def coarsen_ahead(graph: Graph, unordered: bool, run: Run, first: bool = True) -> None:
+    """Make the coarser graphs, which need no start, so that other threads may make one."""
+    if _share(len(graph), unordered, first):
+        coarse = coarsened(graph, run.workers)[1]
+        if 1 < len(coarse) < len(graph) / 2:
+            coarsen_ahead(coarse, unordered, run, first=False)
+        tile(coarse, run.workers)
+
+
 def coarse_to_fine(
     graph: Graph, start: Array, plan: LayoutPlan, unordered: bool, run: Run, first: bool = True
 ) -> Array:
@@ -58,6 +67,7 @@ def coarse_to_fine(
     points = Layout(coarse, points, gentle.terms(centres), run, n_epochs, rate).advance(run)
 
     kept, tiles = np.float32(1 - share), tile(graph, run.workers)  # the start's order in a group
-    points = smooth(tiles, (points - kept * centres)[groups], _SMOOTHING_PASSES, run.workers)
-    jitter = noise(run.rng, start.shape)
-    return points + kept * start + np.float32(_JITTER * plan.curve.spread) * jitter
+    points = smooth(
+        tiles, (points - kept * centres).take(groups, 0), _SMOOTHING_PASSES, run.workers
+    )
+    return points + kept * start + noise(run.rng, start.shape, _JITTER * plan.curve.spread)

@@ -123,21 +123,29 @@ def landmark_positions(
     """Return a start in arbitrary units. Without `data`, only the graph's lengths are used."""
     n = len(graph)
     count = min(n_landmarks, n, max(n // _LEAST_CELL, _ALL_LANDMARKS))
-    landmarks, _ = workers.together(
-        lambda: find_landmarks(graph, count, rng), lambda: graph.components
+
+    def placed() -> tuple[Landmarks, Array, Array]:
+        landmarks = find_landmarks(graph, count, rng, workers)
+        cells = _adopt_strays(landmarks, graph, data, workers)
+        rows = None if data is None else data.projection(landmarks.rows)
+        straight = None if rows is None else _straight_distances(rows)
+        sizes = np.bincount(cells).astype(float)
+        return (
+            landmarks,
+            cells,
+            _place_landmarks(landmarks.geodesics, straight, sizes, n_components),
+        )
+
+    (landmarks, cells, positions), tiles, _ = workers.together(
+        placed, lambda: tile(graph, workers), lambda: graph.components
     )
-    cells = _adopt_strays(landmarks, graph, data, workers)
-    rows = None if data is None else data.projection(landmarks.rows)
-    straight = None if rows is None else _straight_distances(rows)
-    sizes = np.bincount(cells).astype(float)
-    positions = _place_landmarks(landmarks.geodesics, straight, sizes, n_components)
     if not positions.any():  # fewer than two distinct landmarks
         return noise(rng, (n, n_components))
     positions /= np.abs(positions).max()
-    points = positions[cells]
+    points = positions.take(cells, 0)
     if (strays := landmarks.cells < 0).any():
         spacing = np.median(np.sort(pair_distances(positions), axis=1)[:, 1])
         offsets = spacing * noise(rng, (graph.n_pieces, n_components))
         points[strays] += offsets[graph.components[strays]]
     passes = min(1 + n // _ROWS_PER_PASS, _MOST_PASSES)
-    return smooth(tile(graph, workers), points, passes, workers)
+    return smooth(tiles, points, passes, workers)

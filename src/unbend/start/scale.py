@@ -23,7 +23,7 @@ def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool
     `may_grow` is false for a start whose edges are short by construction, whatever the data.
     """
     points = points / (np.abs(points).max() or 1)
-    points = points - points.mean(axis=0)
+    points = points - np.array([axis.mean() for axis in points.T])  # quicker than along an axis
     points /= np.sqrt(np.mean(points**2)) or 1
     sources, edges = graph.sample_edges(_SAMPLED_EDGES)
     lengths = np.linalg.norm(points[sources] - points[graph.targets[edges]], axis=1)
@@ -35,5 +35,6 @@ def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool
         needed = min(_LEAST_EDGE_LENGTH * per_edge, as_line)
         deviation = max(np.clip(_EDGE_LENGTH * per_edge, *_DEVIATIONS), needed)
     deviation = float(deviation) ** (2 / max(points.shape[1], 2))
-    jitter = _JITTER * noise(rng, points.shape)
-    return (np.float32(deviation) * points + jitter).astype(np.float32)
+    jittered = noise(rng, points.shape, _JITTER)
+    jittered += np.multiply(points, deviation, out=points)
+    return jittered

@@ -220,8 +220,10 @@ def approximate_neighbors(
     rows, sketchable = exact.rows, isinstance(exact.measure, Squares)
     size = min(len(rows), int(np.clip(_SAMPLE_WORK / rows.size, *_SAMPLE_RANGE)))
     sample = rng.choice(len(rows), size, replace=False)
-    sketcher = Sketcher.of(rows, rng, workers) if sketchable else None
-    found = _sketched(rows, sample, k, sketcher, workers) if sketcher else None
+    sketchers = Sketcher.candidates(rows, rng, workers) if sketchable else ()
+    found = next(
+        filter(None, (_sketched(rows, sample, k, one, workers) for one in sketchers)), None
+    )
     sketched, truth = found or (None, _Truth.of(exact, sample, k, workers))
     index, order, efforts = _cut_into_cells(exact, sketched, truth, rng, workers)
     moved_to = inverse(order)

@@ -1,6 +1,7 @@
 """Sketches: short copies of wide rows, a byte for each axis, that are quick to compare."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,12 +42,18 @@ class Sketcher:
     axes: Array | None  # to project on first
 
     @classmethod
-    def of(cls, rows: Array, rng: np.random.Generator, workers: Workers) -> "Sketcher | None":
-        """Return a sketcher, unless the rows are too narrow to gain from one."""
-        if not _LEAST_COLUMNS <= rows.shape[1] <= _MOST_BYTES:
-            return None
-        sample = rows[rng.choice(len(rows), min(len(rows), _SAMPLE), replace=False)]
-        axes = _projection(sample, rng, workers)
+    def candidates(
+        cls, rows: Array, rng: np.random.Generator, workers: Workers
+    ) -> Iterator["Sketcher"]:
+        """Yield sketchers, the shortest first. Narrow rows gain from none."""
+        if _LEAST_COLUMNS <= rows.shape[1] <= _MOST_BYTES:
+            sample = rows[rng.choice(len(rows), min(len(rows), _SAMPLE), replace=False)]
+            axes = _projection(sample, rng, workers)
+            kinds = [None] if axes is None else [axes, None]
+            yield from filter(None, (cls._of(sample, kind, workers) for kind in kinds))
+
+    @classmethod
+    def _of(cls, sample: Array, axes: Array | None, workers: Workers) -> "Sketcher | None":
         values = sample if axes is None else project(sample, axes, workers)
         step = float(np.quantile(np.abs(values[: _SAMPLE // 4]), _UNCLIPPED)) / _LEVELS
         # Shorter sketches are multiplied in 16 bits, twice as fast. Their levels must stay fine.
