@@ -295,3 +295,10 @@ print(*{"sklearn", "pandas", "matplotlib", "scipy.optimize", "scipy.spatial"} & 
 def test_the_demo_prints_scores_and_draws(run):
     assert float(re.search(r"unrolled +(\S+)", run("demo -o demo.png"))[1]) > 0.95
     assert imread("demo.png")[..., :3].std() > 0.05
+
+
+def test_a_model_of_some_columns_of_a_bare_matrix_takes_that_matrix_again(run):
+    np.save("X.npy", curved(60, 5))
+    run("embed X.npy --carry column_2 -o map.csv --save-model model")
+    run("transform model X.npy -o again.csv")
+    assert same_bits(points("again.csv"), points("map.csv"))

@@ -223,3 +223,14 @@ def test_a_subclass_whose_methods_would_be_skipped_is_refused():
         unbend.dask.fit(Logged(), da.from_array(X), sample=50)
     with pytest.raises(TypeError, match="transform of its own"):
         unbend.dask.transform(Logged().fit(X), da.from_array(X))
+
+
+def test_workers_search_their_shards_on_a_device(client, X, small_blocks, monkeypatch):
+    pytest.importorskip("torch")
+    # In this process, since PyTorch would not fit a worker's limit.
+    monkeypatch.setattr(
+        search, "_results", lambda _, tasks: enumerate(dask.compute(*tasks, scheduler="sync"))
+    )
+    monkeypatch.setattr("unbend.backends.cpu.CpuBackend.scan_cells", None)
+    model = unbend.dask.fit(unbend.UMAP(n_epochs=5, device="torch"), da.from_array(X[400:4400]))
+    assert recall(model.graph_, np.arange(0, 4000, 10), X[400:4400]) > 0.95

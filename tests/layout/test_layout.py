@@ -46,8 +46,9 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(
     one = np.ones(1, np.float32)
     stretches = np.column_stack([np.arange(n), np.ones((n, 2), int)])
     every_row_repels = Schedule(stretches, one, one / 16, np.ones(1, int), 0, one / 100)
-    shapes = (5, n_components, 16), (5, 16), (5, n_components, 16), (0, n_components, 16)
+    shapes = (5, n_components, 16), (5, 16), (5, n_components, 16), (5, 16), (0, n_components, 16)
     adam = RowState(*(np.zeros(shape, np.float32) for shape in shapes))  # all homes are at 0
+    adam.holds[:] = 1
     at = Positions.of(Y)
     state = (kind(Curve.of(a, b, 1)),) * 2, every_row_repels, adam, (0, 1), at.depth
     move_alone(0, 5, tiles, at.now, at.next, at.now, *state)

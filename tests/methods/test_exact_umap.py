@@ -10,20 +10,25 @@ from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import tile
 from unbend.index.rows import NeighborLists
 from unbend.layout.curve import ExactCurve
-from unbend.layout.exact import ExactLoss, gradient_of, minimize
+from unbend.layout.exact import ExactLoss, TiledRing, minimize
 from unbend.runtime.progress import no_progress
 
 
-def problem(workers, min_dist, balance, n=150):
+def problem(workers, min_dist, balance, n_components=2, n=150):
     found = unbend.nearest_neighbors(curved(n, 4), 10)
     lists = NeighborLists(found.indices[:, 1:].copy(), found.distances[:, 1:].astype(np.float32))
     graph = Fuzzy().graph(lists, workers)
-    objective = ExactLoss.of(tile(graph, workers), n, ExactCurve(min_dist), 5, 1.7, balance)
-    return objective, graph.matrix(graph.weights).toarray().astype(float)
+    ring = TiledRing(tile(graph, workers), n, n_components, workers)
+    loss = ExactLoss.of(
+        ring.edges_by_span, ring.total_weight, ExactCurve(min_dist), 5, 1.7, balance
+    )
+    return loss, ring, graph
 
 
-def documented_loss(torch, points, objective, weights, sample):
+def documented_loss(torch, points, objective, graph, sample):
     """The loss as the manual states it, with the pairs spelt out."""
+    weights = graph.matrix(graph.weights).toarray().astype(float)
+    ring = graph.forms["tiles"].rows.ravel()[: len(graph)].astype(int)
 
     def gaps(first, second):
         squared = ((points[first] - points[second]) ** 2).sum(1)
@@ -31,8 +36,8 @@ def documented_loss(torch, points, objective, weights, sample):
 
     edges = np.nonzero(weights)
     attraction = (torch.tensor(weights[edges]) * gaps(*edges).clamp(min=0)).sum()
-    first = np.tile(objective.ring.astype(int), len(sample.shifts))
-    second = np.concatenate([np.roll(objective.ring.astype(int), -s) for s in sample.shifts])
+    first = np.tile(ring, len(sample.shifts))
+    second = np.concatenate([np.roll(ring, -s) for s in sample.shifts])
     free = weights[first, second] == 0
     gap = gaps(first[free], second[free])
     repulsion = -torch.log(1 - torch.exp(-gap.clamp(min=0.01))).sum()
@@ -47,13 +52,13 @@ def documented_loss(torch, points, objective, weights, sample):
 @pytest.mark.parametrize("n_components", [2, 3])
 def test_the_gradient_is_autograds(workers, balance, min_dist, n_components):
     torch = pytest.importorskip("torch")
-    objective, weights = problem(workers, min_dist, balance)
+    objective, ring, graph = problem(workers, min_dist, balance, n_components)
     rng = np.random.default_rng(0)
     points, sample = rng.normal(size=(150, n_components)), objective.sample(rng)
     points[:20] *= 0.003  # inside the smallest gap
-    loss, gradient = gradient_of(objective, n_components, workers)(points, sample)
+    loss, gradient = ring.differentiate(objective.curve, points, sample)
     tracked = torch.tensor(points, requires_grad=True)
-    expected = documented_loss(torch, tracked, objective, weights, sample)
+    expected = documented_loss(torch, tracked, objective, graph, sample)
     expected.backward()
     assert loss == pytest.approx(expected.item(), rel=1e-9)
     size = tracked.grad.abs().max().item()
@@ -63,15 +68,15 @@ def test_the_gradient_is_autograds(workers, balance, min_dist, n_components):
 @pytest.mark.parametrize("balance", [True, False])
 def test_the_steps_are_pytorchs_adam_with_a_clipped_gradient(workers, balance):
     torch = pytest.importorskip("torch")
-    objective, weights = problem(workers, 0.0, balance)
+    objective, ring, graph = problem(workers, 0.0, balance)
     start = np.random.default_rng(0).normal(size=(150, 2))
-    gradient, rng = gradient_of(objective, 2, workers), np.random.default_rng(1)
-    ours, _ = minimize(objective, gradient, start, 5, 0.1, rng, no_progress)
+    rng = np.random.default_rng(1)
+    ours, _ = minimize(objective, ring, start, 5, 0.1, rng, no_progress)
     theirs, rng = torch.tensor(start, requires_grad=True), np.random.default_rng(1)
     adam = torch.optim.Adam([theirs], lr=0.1, betas=(0.9, 0.95))
     for _ in range(5):
         adam.zero_grad()
-        documented_loss(torch, theirs, objective, weights, objective.sample(rng)).backward()
+        documented_loss(torch, theirs, objective, graph, objective.sample(rng)).backward()
         torch.nn.utils.clip_grad_norm_(theirs, 1)
         adam.step()
     np.testing.assert_allclose(ours, theirs.detach(), atol=1e-6)

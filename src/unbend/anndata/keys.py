@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from anndata import AnnData
 
+from unbend.data.device_rows import is_tensor
+
 _FEW_GENES = 50  # scanpy uses `X` itself up to this many
 
 
@@ -14,7 +16,7 @@ def in_memory(values: Any) -> Any:
     """Read a matrix that a backed file holds."""
     if hasattr(values, "to_memory"):
         return values.to_memory()
-    return values if sp.issparse(values) else np.asarray(values)
+    return values if sp.issparse(values) or is_tensor(values) else np.asarray(values)
 
 
 def stored_key(adata: AnnData, name: str) -> str:

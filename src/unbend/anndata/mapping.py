@@ -35,6 +35,7 @@ def ingest(
     neighbors_key: str | None = None,
     copy: bool = False,
     n_jobs: int | None = -1,
+    device: str = "cpu",
 ) -> AnnData | None:
     """Place a query's cells in a reference's PCA and UMAP, and transfer labels to them.
 
@@ -58,7 +59,8 @@ def ingest(
         The `key_added` of the reference's map and neighbour search.
     copy : bool, default=False
         Return a changed copy, and leave `query` alone.
-    n_jobs : int, default=-1
+    n_jobs, device
+        As in `unbend.UMAP`. The device searches the reference and places the cells.
     """
     names = [obs] if isinstance(obs, str) else list(obs)
     map_key = umap_key or stored_key(reference, "umap")
@@ -80,7 +82,9 @@ def ingest(
     search = {"metric": used.get("metric", "euclidean"), "metric_kwds": used.get("metric_kwds")}
     curve = reference.uns.get(umap_key or "umap", {}).get("params", {})
     options = {name: float(curve[name]) for name in ("a", "b") if name in curve}
-    model = UMAP.from_embedding(known, reference.obsm[map_key], **search, **options, n_jobs=n_jobs)
+    model = UMAP.from_embedding(
+        known, reference.obsm[map_key], **search, **options, n_jobs=n_jobs, device=device
+    )
     if genes is not None:
         model.set_map(allowing_for_pca(model.map_, genes.known))
         compared = jointly_reduced(genes.known, genes.new)
@@ -91,9 +95,9 @@ def ingest(
     trust = np.where(scores > 1, _UNMATCHED_CONFIDENCE / scores.clip(1), 1)
     points, columns = model.transform(new), {"novelty": model.novelty(new), "unmatched": scores > 1}
     if names:
-        voters = nearest_neighbors(known, n_neighbors, **search, n_jobs=n_jobs).query(
-            new, n_jobs=n_jobs
-        )
+        voters = nearest_neighbors(
+            known, n_neighbors, **search, n_jobs=n_jobs, device=device
+        ).query(new, n_jobs=n_jobs)
         for name in names:
             columns[name], confidence = _vote(reference.obs[name], voters.indices)
             columns[f"{name}_confidence"] = confidence * trust

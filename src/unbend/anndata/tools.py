@@ -37,6 +37,7 @@ def neighbors(
     key_added: str | None = None,
     copy: bool = False,
     n_jobs: int | None = -1,
+    device: str = "cpu",
 ) -> AnnData | None:
     """Find the neighbours and their fuzzy graph, in place of `scanpy.pp.neighbors`.
 
@@ -49,7 +50,7 @@ def neighbors(
         Use only this many columns of the representation.
     use_rep : str, optional
         "X" or a key of `obsm`. By default "X_pca", or `X` if there are at most 50 genes.
-    metric, metric_kwds, random_state, n_jobs
+    metric, metric_kwds, random_state, n_jobs, device
         As in `unbend.UMAP`.
     knn, method
         Only scanpy's defaults.
@@ -65,11 +66,12 @@ def neighbors(
         raise ValueError("unbend does not support knn=False, which weighs all pairs of cells.")
     seed, keywords = _seeds(random_state, rng, method), dict(metric_kwds) if metric_kwds else None
     search = {"metric": metric, "metric_kwds": keywords, "random_state": seed}
-    found = nearest_neighbors(features(adata, use_rep, n_pcs), n_neighbors, **search, n_jobs=n_jobs)
+    X = features(adata, use_rep, n_pcs)
+    found = nearest_neighbors(X, n_neighbors, **search, n_jobs=n_jobs, device=device)
     adata, prefix = adata.copy() if copy else adata, f"{key_added}_" if key_added else ""
     adata.obsp[f"{prefix}distances"] = as_graph(found, adata.n_obs, skip=1)
     adata.obsp[f"{prefix}connectivities"] = fuzzy_weights(
-        found.indices[:, 1:], found.distances[:, 1:], n_jobs
+        found.indices[:, 1:], found.distances[:, 1:], n_jobs, device
     )
     used = search | {"n_neighbors": found.indices.shape[1], "method": "umap"}
     used |= {"use_rep": use_rep, "n_pcs": n_pcs}
@@ -113,13 +115,14 @@ def umap(
     neighbors_key: str | None = None,
     copy: bool = False,
     n_jobs: int | None = -1,
+    device: str = "cpu",
 ) -> AnnData | None:
     """Lay out the stored graph, whichever tool made it, in place of `scanpy.tl.umap`.
 
     Parameters
     ----------
     adata : AnnData
-    min_dist, spread, n_components, negative_sample_rate, random_state, a, b, n_jobs
+    min_dist, spread, n_components, negative_sample_rate, random_state, a, b, n_jobs, device
         As in `unbend.UMAP`, with scanpy's default for `min_dist`.
     maxiter, alpha, gamma
         scanpy's names for `n_epochs`, `learning_rate` and `repulsion_strength`.
@@ -155,12 +158,13 @@ def umap(
         b=b,
         random_state=_seeds(random_state, rng, method),
         n_jobs=n_jobs,
+        device=device,
     )
     weights = sp.csr_array(adata.obsp[key])
     lengths = adata.obsp.get(stored.get("distances_key", "distances"))
     settings.check()
     settings.check_against(weights)
-    with start_run(settings.random_state, n_jobs) as run:
+    with start_run(settings.random_state, n_jobs, device) as run:
         found, graph = from_matrices(weights, lengths, X, run)
         points = fit_umap(found, settings, run, graph=graph).embedding()
     adata = adata.copy() if copy else adata

@@ -23,6 +23,16 @@ def start_backend(device: str, n_jobs: int | None) -> Iterator[Backend]:
         if device == "cpu":
             yield CpuBackend(workers)
         else:
-            from unbend.backends.tensors import TensorBackend
+            from unbend.backends.device.backend import DeviceBackend
+            from unbend.backends.device.memory import Device
+            from unbend.backends.device.trial import tried_kernels
 
-            yield TensorBackend(workers, device)
+            yield DeviceBackend(workers, place := Device.named(device), tried_kernels(place))
+
+
+def is_available(device: str) -> bool:
+    try:
+        with start_backend(device, 1):
+            return True
+    except (ImportError, ValueError):
+        return False

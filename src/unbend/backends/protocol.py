@@ -4,22 +4,20 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
-from unbend.graph.tiles import Tiles
+from unbend.graph.steps import GraphSteps
+from unbend.index.cells.index import CellIndex
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.layout.adam import Optimizer
 from unbend.layout.curve import AnyCurve
 from unbend.layout.epoch import Schedule
-from unbend.layout.exact import ExactLoss, Gradient
+from unbend.layout.exact import Ring
 from unbend.layout.terms import Objective
 from unbend.runtime.jit import Array
-from unbend.runtime.threads import Workers
 
 
-class Backend(Protocol):
-    @property
-    def workers(self) -> Workers: ...
-
+class Backend(GraphSteps, Protocol):
     def search(
         self,
         data: IndexedRows,
@@ -33,11 +31,14 @@ class Backend(Protocol):
     def query(self, data: IndexedRows, queries: Any, k: int) -> tuple[Array, Array]:
         """Return the `k` nearest rows of each query, and the measure's values for them."""
 
+    def scan_cells(self, index: CellIndex, probes: Array, queries: Array, k: int) -> Array:
+        """Return the keys of each query's nearest rows, in at least the cells that it lists."""
+
     def memberships(self, fuzzy: Fuzzy, lengths: Array) -> Array:
         """Weigh each row's neighbours."""
 
     def adam(
-        self, tiles: Tiles, start: Array, objective: Objective, schedule: Schedule
+        self, graph: Graph, start: Array, objective: Objective, schedule: Schedule
     ) -> Optimizer:
         """Begin a layout."""
 
@@ -52,8 +53,8 @@ class Backend(Protocol):
     ) -> Array:
         """Move each new row alone among the fixed, padded `reference`."""
 
-    def exact_gradient(self, loss: ExactLoss, n_components: int) -> Gradient:
-        """Return a function of points that `put` gave."""
+    def ring(self, graph: Graph, n_components: int) -> Ring:
+        """Prepare ExactUMAP's gradient, for points that `put` gave."""
 
     def put(self, array: Array) -> Any:
         """Move an array to where the steps run."""

@@ -18,7 +18,7 @@ from unbend.data.space import DenseSpace
 from unbend.graph.near_copies import near_copies
 from unbend.index.exact import ExactIndex
 from unbend.index.precomputed.neighbors import has_neighbors
-from unbend.index.rows import IndexedRows
+from unbend.index.rows import NEEDS_EUCLIDEAN, IndexedRows
 from unbend.index.search import search
 from unbend.index.storing import warn_if_few
 from unbend.methods.pipeline import fit_map, method_named
@@ -98,6 +98,8 @@ def _fit_partitioned(settings: MethodSettings, array: Any, y: Any) -> FittedMap:
         with run.progress.stage("input"):
             sample = _stored_sample(array, drawn := _drawn(n, size, run.rng), settings, run)
         with run.progress.stage("neighbors"):
+            if settings.device != "cpu" and not sample.euclidean:
+                raise ValueError(f"A device {NEEDS_EUCLIDEAN} Choose device='cpu'.")
             block_rows = max(1, _block_bytes(client) // (columns * max(4, array.dtype.itemsize)))
             n_axes = max(_PROJECTED_AXES, int(settings.n_components))
             data, lists, hashes = search_cluster(

@@ -10,6 +10,7 @@ import dask
 import numpy as np
 from distributed import wait
 
+from unbend.backends.choose import is_available, start_backend
 from unbend.dask.arrays import blocks_of, gathered
 from unbend.data.repeats import inverse
 from unbend.data.space import DenseSpace
@@ -18,7 +19,7 @@ from unbend.index.cells.index import nearest_cells
 from unbend.index.cells.partition import by_cell, cell_count, enough, kmeans, probe_count, ranked
 from unbend.index.cells.shards import Piece, ShardPlan, assembled, shards_of_cells
 from unbend.index.exact import ExactIndex
-from unbend.index.recall import first_good_enough, shortfall
+from unbend.index.recall import TIE, first_good_enough, shortfall
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.index.search import lists_of
 from unbend.linalg.pca import principal_axes
@@ -103,20 +104,30 @@ class _Shuffle:
                 yield from self.send(self.parties(pieces, share, as_guests), share, as_guests)
 
 
+def _answer(plan: ShardPlan, device: str, home: Piece, *pieces: Piece) -> tuple[Array, Array]:
+    """Return the numbers of the pieces' rows, and the keys of their nearest in this shard."""
+    queries = assembled(*pieces)
+    if not len(home.rows):
+        return queries.numbers, np.full((len(queries.rows), plan.k), NO_ROW)
+    with start_backend(device if is_available(device) else "cpu", 1) as backend:
+        keys = backend.scan_cells(plan.index_of(home), queries.probes, queries.rows, plan.k)
+    return queries.numbers, renumbered(keys, home.numbers)
+
+
 def _answers(
-    array: Any, plan: ShardPlan, numbers: Array, sample: Piece, block_rows: int
+    array: Any, plan: ShardPlan, numbers: Array, sample: Piece, block_rows: int, device: str
 ) -> list[Any]:
     columns, shared, shards = array.shape[1], _shared(plan), range(plan.n_shards)
     block_rows = max(1, block_rows * columns // (columns + plan.n_probes))  # with their probes
     shuffle = _Shuffle(plan, shared, sample, len(numbers) / block_rows)
-    admit, answer, assemble = map(dask.delayed, (ShardPlan.admit, ShardPlan.answer, assembled))
+    admit, answer, assemble = map(dask.delayed, (ShardPlan.admit, _answer, assembled))
     blocks = blocks_of(array.rechunk({0: block_rows}))
     parties = [[admit(shared, block, numbers[lo:hi])] for block, lo, hi in blocks]
     tasks, arrivals = [], (shuffle.send(parties, shards, as_guests) for as_guests in (False, True))
     for shard, residents, guests in zip(shards, *arrivals, strict=True):
         home = assemble(*residents)
         queries = [home], *shuffle.parties(guests, range(shard, shard + 1), True)
-        tasks += [answer(shared, home, *party) for party in queries]
+        tasks += [answer(shared, device, home, *party) for party in queries]
     return tasks
 
 
@@ -175,9 +186,11 @@ def search_cluster(
         def attempts(plan: ShardPlan) -> Iterator[tuple[float, tuple[Array, Array]]]:
             while True:
                 homes = starts[nearest_cells(some, plan.router, workers)].clip(max=len(data) - 1)
-                tasks = _answers(array, plan, numbers, plan.routed(homes, some), block_rows)
+                tasks = _answers(
+                    array, plan, numbers, plan.routed(homes, some), block_rows, run.device
+                )
                 indices, squared = unpack(_merged(client, tasks, len(data), k), k)
-                hits = squared[truth[:, 0], 1:] <= radii[:, -1:]
+                hits = squared[truth[:, 0], 1:] <= radii[:, -1:] * TIE
                 is_exact = k == 1 or plan.n_probes == len(shards)
                 yield 0 if is_exact else shortfall(hits), (indices, squared)
                 n_probes = min(2 * plan.n_probes, len(shards))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.data.device_rows import DeviceRows, is_tensor
 from unbend.data.sample import dense
 from unbend.runtime.jit import Array
 
@@ -32,10 +33,15 @@ def with_plain_gaps(X: Any) -> Any:
     return X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X
 
 
-def as_matrix(X: Any, name: str = "X") -> Any:
-    """Return a numeric array or compressed rows, without a copy if possible. NaN may remain."""
+def as_matrix(X: Any, name: str = "X", device: str = "cpu") -> Any:
+    """Return a numeric array or compressed rows, without a copy if possible. NaN may remain.
+
+    For another device than "cpu", a tensor stays where it is.
+    """
     X = X.sparse.to_coo() if _is_sparse_frame(X) else X
-    X = sp.csr_array(X) if sp.issparse(X) else np.asarray(with_plain_gaps(X))
+    X = DeviceRows.of(X) if is_tensor(X, device) else X
+    if not isinstance(X, DeviceRows):
+        X = sp.csr_array(X) if sp.issparse(X) else np.asarray(with_plain_gaps(X))
     if X.ndim != 2 or not min(X.shape):
         raise ValueError(
             f"{name} must be a 2D table with rows and columns, but has shape {X.shape}."

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from unbend.data.device_rows import DeviceRows
 from unbend.data.sparse_rows import SparseRows
 from unbend.runtime.jit import Array, kernel
 from unbend.runtime.seeds import mix
@@ -31,6 +32,8 @@ def _salts(columns: int) -> Array:
 def row_hashes(rows: Any, workers: Workers) -> Array:
     if isinstance(rows, SparseRows):
         return rows.hashes()
+    if isinstance(rows, DeviceRows):
+        return mix(rows.salted_sums(_salts(rows.shape[1])), 0)
     salts, hashes = _salts(rows.shape[1]), np.empty(len(rows), np.uint64)
     workers.run(_hash, len(rows), block_rows(rows.shape[1]), rows.view(np.uint32), salts, hashes)
     return hashes
@@ -40,6 +43,10 @@ def equal_rows(left: Any, i: Array, right: Any, j: Array, workers: Workers) -> A
     """Return whether each `left[i]` equals its `right[j]`."""
     if isinstance(left, SparseRows):
         return np.diff((left.matrix[i] != right.matrix[j]).indptr) == 0
+    if isinstance(left, DeviceRows) or isinstance(right, DeviceRows):
+        return (
+            left[i].equals(right[j]) if isinstance(left, DeviceRows) else right[j].equals(left[i])
+        )
     equal = np.empty(len(i), bool)
 
     def task(lo: int, hi: int) -> None:
@@ -98,7 +105,7 @@ def drop_repeats(rows: Any, workers: Workers) -> tuple[Any, Array]:
     original[collided] = collided
     kept = original == everyone
     places = (np.cumsum(kept) - 1)[original]
-    if isinstance(rows, SparseRows):
+    if isinstance(rows, SparseRows | DeviceRows):
         return rows[np.flatnonzero(kept)], places
     reorder(rows, np.argsort(~kept, kind="stable"))
     distinct = rows[: kept.sum()]

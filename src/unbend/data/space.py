@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.data.device_rows import DeviceRows, kept_on_device
 from unbend.data.measures import Measure
 from unbend.data.metrics import DIRECTIONAL, Metric, check_finite
+from unbend.data.sample import dense
 from unbend.runtime.archive import Archive
 from unbend.runtime.jit import Array, kernel, read_only
 from unbend.runtime.lanes.memory import aligned
@@ -71,7 +73,7 @@ class Space(ABC):
         """Return fresh rows for dense or sparse `X`, or raise `ValueError` at an unfit value."""
         if X.shape[1] != self.n_features:
             raise ValueError(f"X has {X.shape[1]} columns, but the index has {self.n_features}.")
-        return self._rows(X, workers, first_row)
+        return self._rows(kept_on_device(X, self.metric.name), workers, first_row)
 
     @abstractmethod
     def projection(self, rows: Any) -> Array | None:
@@ -164,7 +166,10 @@ class DenseSpace(Space):
             space = cls(metric, columns, ROOMY * unit_scale(widest()), centre)
             return space, space.rows(X, workers)
 
-    def _rows(self, X: Any, workers: Workers, first_row: int) -> Array:
+    def _standardised(self, X: Any, workers: Workers) -> tuple[Any, Any]:
+        """Return the rows, and some that are out of range, the first of all among them."""
+        if isinstance(X, DeviceRows):
+            return X.standardised(self.metric.name, self.centre, self.scale, LARGEST)
         rows = aligned((X.shape[0], len(self.centre)), np.float32)
         centre, unfit = read_only(self.centre), []
 
@@ -174,26 +179,30 @@ class DenseSpace(Space):
                 unfit.append(lo + row)
 
         workers.run(task, len(rows), max(1, BLOCK_VALUES // X.shape[1]))
-        if unfit:
-            row, values = first_row + min(unfit), X[min(unfit) : min(unfit) + 1]
+        return rows, unfit
+
+    def _rows(self, X: Any, workers: Workers, first_row: int) -> Array:
+        (rows, unfit), centre = self._standardised(X, workers), self.centre
+        if len(unfit):
+            row, values = first_row + min(unfit), dense(X[min(unfit) : min(unfit) + 1])
             check_finite(values, row)
             with np.errstate(over="ignore"):
                 offsets = np.abs(self.metric.coordinates(values) - centre)
             column = int(offsets[0, : X.shape[1]].argmax())
             raise _TooFarError(too_wide(values[0, column], row, column))
         if self.metric.name in DIRECTIONAL:
-            blanks = np.flatnonzero(rows[:, -1] > (0.5 - centre[-1]) * self.scale)
+            blanks = np.flatnonzero(np.asarray(rows[:, -1]) > (0.5 - centre[-1]) * self.scale)
             self._warn_of_blanks(blanks, first_row)
         return rows
 
     def projection(self, rows: Array) -> Array:
-        return rows
+        return np.asarray(rows)
 
     def mixtures(self, shares: sp.csr_array, rows: Array) -> Array:
-        return self._data_from((shares @ rows).astype(float) / self.scale + self.centre)
+        return self._data_from((shares @ np.asarray(rows)).astype(float) / self.scale + self.centre)
 
     def entries(self, rows: Array) -> dict[str, Any]:
-        return {"space.centre": self.centre, "rows": rows}
+        return {"space.centre": self.centre, "rows": np.asarray(rows)}
 
     @classmethod
     def read(

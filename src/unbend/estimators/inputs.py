@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from sklearn.utils.validation import validate_data
 
 from unbend.data.checks import as_matrix, with_plain_gaps
+from unbend.data.device_rows import is_tensor
 from unbend.runtime.jit import Array
 
 
@@ -25,6 +26,9 @@ def _check_column_order(X: Any, fitted: Array | None) -> None:
 
 def validated(X: Any, estimator: Any, reset: bool) -> Any:
     """With `reset`, the estimator takes the number and the names of the columns."""
+    if is_tensor(X, device := getattr(estimator, "device", "cpu")):
+        X = as_matrix(X, device=device)
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
     if not reset:
         _check_column_order(X, getattr(estimator, "feature_names_in_", None))
     X = X.tocsr() if sp.issparse(X) else with_plain_gaps(X)

@@ -38,8 +38,6 @@ def _contract(
 
 def coarsened(graph: Graph, workers: Workers) -> tuple[Array, Graph]:
     """Return each row's group, and the graph of the groups. All its lengths are 1."""
-    if "coarse" in graph.forms:
-        return graph.forms["coarse"]
     edges = graph.starts, graph.targets, graph.weights
     groups, count = aggregate(*edges)
     rows = np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups))) & 2**32 - 1
@@ -61,5 +59,4 @@ def coarsened(graph: Graph, workers: Workers) -> tuple[Array, Graph]:
 
     workers.run(join, count, block)
     lengths = np.broadcast_to(np.float32(1), weights.shape)
-    coarse = Graph(*map(read_only, (starts, targets, weights, lengths)))
-    return graph.forms.setdefault("coarse", (groups, coarse))
+    return groups, Graph(*map(read_only, (starts, targets, weights, lengths)))

@@ -1,6 +1,7 @@
 """The undirected graph of neighbour lists: an edge wherever either row lists the other."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.index.rows import NeighborLists
+from unbend.linalg.union_find import pieces_of
 from unbend.runtime.jit import Array, kernel, read_only
 from unbend.runtime.threads import Workers, block_rows
-from unbend.runtime.union_find import pieces_of
 
 _OUTLYING, _USUAL = 10, 0.99  # this multiple of this quantile of the rows' longest edges
 _MOST_SHARES, _LARGEST_SHARE = 16, 1 << 21  # more only repeat the reading; rows, for Ctrl-C
@@ -44,10 +45,20 @@ class Graph:
         starts = self.starts.astype(np.int32) if len(values) < 2**31 else self.starts
         return sp.csr_array((values, self.targets, starts), shape=(len(self), len(self)))
 
-    def sample_edges(self, most: int) -> tuple[Array, Array]:
-        """Return the source rows and the numbers of evenly spaced edges."""
+    def form(self, name: str, make: Callable[["Graph"], Any]) -> Any:
+        if name not in self.forms:
+            self.forms.setdefault(name, make(self))
+        return self.forms[name]
+
+    def bare(self) -> "Graph":
+        """Return the graph without its lengths and its other forms, to be kept."""
+        return Graph(self.starts, self.targets, self.weights, self.lengths[:0].copy())
+
+    def sample_edges(self, most: int) -> tuple[Array, Array, Array]:
+        """Return the sources, the targets and the weights of evenly spaced edges."""
         edges = np.arange(0, len(self.targets), len(self.targets) // most + 1)
-        return np.searchsorted(self.starts, edges, side="right") - 1, edges
+        sources = np.searchsorted(self.starts, edges, side="right") - 1
+        return sources, self.targets[edges], self.weights[edges]
 
     def pieces(self, least_weight: float) -> Array:
         """Number from 0 the pieces that edges of at least this weight hold together."""

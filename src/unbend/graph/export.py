@@ -52,16 +52,17 @@ def _transpose(
 class FittedWeights:
     """A repeated row has one edge, of weight 1, to its first occurrence."""
 
-    edges: tuple[Array, Array, Array]  # between the distinct rows
+    graph: Graph  # of the distinct rows
     places: Array
     firsts: Array
 
     @classmethod
     def of(cls, graph: Graph, data: IndexedRows) -> "FittedWeights":
-        return cls((graph.starts, graph.targets, graph.weights), data.places, data.firsts)
+        return cls(graph.bare(), data.places, data.firsts)
 
     def _matrix(self, whole: bool) -> sp.csr_matrix:
-        n, source = len(self.places), (self.edges, self.places, self.firsts, whole)
+        edges = self.graph.starts, self.graph.targets, self.graph.weights
+        n, source = len(self.places), (edges, self.places, self.firsts, whole)
         starts = np.zeros(n + 1, np.int64)
         serially(
             _transpose, n, *source, starts[1:], (np.empty(0, np.int32), np.empty(0, np.float32))

@@ -1,6 +1,7 @@
 """UMAP's fuzzy graph (McInnes, Healy and Melville 2018)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -104,17 +105,18 @@ class Fuzzy:
         weigh(gaps, target, workers)
         return by_row(gaps, len(lengths), workers)
 
-    def graph(self, lists: NeighborLists, workers: Workers) -> Graph:
-        return self.joined(lists, self.directed(lists.lengths, workers), workers)
+    def mixed(self, out: Any, back: Any) -> Any:
+        """Mix the fuzzy union and the fuzzy intersection of the two directions of an edge."""
+        mix = float(self.set_op_mix_ratio)
+        return mix * (out + back) + (1 - 2 * mix) * (out * back)
 
-    def joined(self, lists: NeighborLists, weights: Array, workers: Workers) -> Graph:
-        """Mix the fuzzy union and the fuzzy intersection of the two directions of each edge."""
+    def graph(self, lists: NeighborLists, workers: Workers) -> Graph:
+        weights = self.directed(lists.lengths, workers)
         returned = returned_weights(lists.indices, weights, workers)
-        mutual, mix = returned >= 0, np.float32(self.set_op_mix_ratio)
+        mutual = returned >= 0
 
         def combine(lo: int, hi: int) -> None:
-            out, back = weights[lo:hi], np.maximum(returned[lo:hi], 0)
-            out[:] = mix * (out + back) + (1 - 2 * mix) * (out * back)
+            weights[lo:hi] = self.mixed(weights[lo:hi], np.maximum(returned[lo:hi], 0))
 
         workers.run(combine, len(weights), block_rows(64 * weights.shape[1]))
         return undirected(lists, mutual, weights, workers)

@@ -1,15 +1,20 @@
 """Shortest paths along a graph's edges."""
 
+import functools
+
 import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.lanes.memory import prefetch
 from unbend.runtime.seeds import below, mix
+from unbend.runtime.threads import Workers
 
 _ROWS_AT_ONCE = 1 << 18  # between chances for Ctrl-C
 _DRAWS = 3  # the least of so many waiting rows bounds a batch, at about their first quartile
 _AHEAD = 4  # rows whose edges are fetched before their turn
+ANY_EDGE = 1e-9  # the support of an edge without weight
+_BLOCK, _TABLE_VALUES = 1 << 15, 1 << 21  # rows that share a table of borders; all tables together
 _Edges = tuple[Array, Array, Array]
 
 
@@ -55,6 +60,29 @@ def _spread(
     return size
 
 
+@kernel
+def _cross_borders(
+    lo: int,
+    hi: int,
+    starts: Array,
+    targets: Array,
+    lengths: Array,
+    weights: Array,
+    cells: Array,
+    reach: Array,
+    shortest: Array,
+    supports: Array,
+) -> None:
+    for row in range(lo, hi):
+        if cells[row] >= 0:
+            paths, support = shortest[cells[row]], supports[cells[row]]
+            for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                other = np.uint32(targets[edge])
+                cell = np.uint32(cells[other])
+                paths[cell] = min(paths[cell], reach[row] + lengths[edge] + reach[other])
+                support[cell] += weights[edge] * weights[edge] + ANY_EDGE
+
+
 class Territories:
     """Each row's nearest source along the graph, kept up to date as sources are added."""
 
@@ -76,3 +104,17 @@ class Territories:
         edges = graph.starts, graph.targets, graph.lengths
         while size:
             size = _spread(edges, self.reach, self.nearest, (waiting, batch, queued), size)
+
+    def borders(self, workers: Workers) -> tuple[Array, Array]:
+        """Return the shortest path across each border, and its edges' sum of squared weights."""
+        graph, shape, tables = self._graph, (len(self.sources),) * 2, {}
+        edges = graph.starts, graph.targets, graph.lengths, graph.weights
+
+        def task(lo: int, hi: int) -> None:
+            tables[lo] = np.full(shape, np.inf, np.float32), np.zeros(shape)
+            _cross_borders(lo, hi, *edges, self.nearest, self.reach, *tables[lo])
+
+        count = max(1, _TABLE_VALUES // len(self.sources) ** 2)
+        workers.run(task, len(graph), max(_BLOCK, -(-len(graph) // count)))
+        shortest, supports = zip(*(tables[lo] for lo in sorted(tables)), strict=True)
+        return functools.reduce(np.minimum, shortest), functools.reduce(np.add, supports)

@@ -1,6 +1,5 @@
 """Labels weaken the edges between unlike rows."""
 
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -64,7 +63,7 @@ def _reweigh(graph: Graph, penalties: Array) -> Graph:
     out, back = weights / np.repeat(strongest, counts), weights / strongest[graph.targets]
     # Longer edges keep the cells of the landmark start within one class.
     lengths = graph.lengths * (1 + penalties)
-    return replace(graph, weights=read_only(out + back - out * back), lengths=read_only(lengths))
+    return Graph(graph.starts, graph.targets, *map(read_only, (out + back - out * back, lengths)))
 
 
 def by_classes(graph: Graph, classes: Array, weight: float) -> Graph:

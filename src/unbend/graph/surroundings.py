@@ -5,42 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unbend.graph.disconnection import connected
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.merged import merged
 from unbend.graph.near_copies import NearCopies
+from unbend.graph.pruning import connected
+from unbend.graph.steps import GraphSteps
 from unbend.index.rows import IndexedRows, NeighborLists, radii_of
 from unbend.index.subset import nearest_among, searchable, unit_of
-from unbend.runtime.jit import Array, kernel, read_only
-from unbend.runtime.threads import Workers, block_rows
+from unbend.runtime.jit import Array
+from unbend.runtime.threads import Workers
 
 # A row is remote at this multiple of the radius of a row that it lists. The more rows it stands
 # for, the less likely it is a mere outlier, so the multiple falls from the first to the second.
 _REMOTE = 4.0, 1.5
 _SAMPLE = 10_000
-
-
-@kernel
-def _mark_near(
-    lo: int,
-    hi: int,
-    edges: tuple[Array, Array, Array],
-    radii: Array,
-    factors: Array,
-    near: Array,
-    degrees: Array,
-) -> None:
-    starts, targets, lengths = edges
-    for row in range(lo, hi):
-        count = 0
-        for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            other = np.uint32(targets[edge])
-            near[edge] = lengths[edge] <= min(
-                factors[row] * radii[other], factors[other] * radii[row]
-            )
-            count += near[edge]
-        degrees[row] = count
 
 
 @dataclass(frozen=True)
@@ -65,21 +44,12 @@ class Surroundings:
         lengths = connected(copies.lists, self.data.space, self.limit).lengths
         return copies.of(self.data), merged(graph, copies, fuzzy.directed(lengths, workers))
 
-    def without_remote_edges(self, graph: Graph, workers: Workers) -> Graph:
+    def without_remote_edges(self, graph: Graph, steps: GraphSteps) -> Graph:
         """Drop the edges that would draw a remote row into a cluster, since it has none better."""
         places = self.data.places
         counts = np.bincount(places if self.copies is None else self.copies.groups[places])
         factors = np.maximum(1 + (_REMOTE[0] - 1) / np.sqrt(counts, dtype=np.float32), _REMOTE[1])
-        near, degrees = np.empty(len(graph.targets), bool), np.zeros(len(graph) + 1, np.int64)
-        edges, block = (
-            (graph.starts, graph.targets, graph.lengths),
-            block_rows(len(near) / len(graph), 1 << 14),
-        )
-        workers.run(_mark_near, len(graph), block, edges, self.radii, factors, near, degrees[1:])
-        if near.all():
-            return graph
-        kept = (values[near] for values in (graph.targets, graph.weights, graph.lengths))
-        return Graph(*map(read_only, (degrees.cumsum(), *kept)))
+        return steps.near_edges(graph, self.radii, factors)
 
     def nearest_outside(self, rows: Array, others: Array, workers: Workers) -> tuple[Array, Array]:
         """Return the nearest of `others` to each row, and how many of its radii away that lies.

@@ -14,7 +14,7 @@ from unbend.runtime.threads import Workers
 
 # Rows are sorted by degree within runs of this length: long enough that a tile's rows have about
 # as many edges, short enough that they still share neighbours in the cache.
-_RUN = 512
+RUN = 512
 
 
 class Tiles(NamedTuple):
@@ -45,13 +45,15 @@ def _pack(lo: int, hi: int, starts: Array, targets: Array, weights: Array, tiles
 
 
 def tile(graph: Graph, workers: Workers) -> Tiles:
-    if "tiles" in graph.forms:
-        return graph.forms["tiles"]
+    return graph.form("tiles", lambda _: _tiled(graph, workers))
+
+
+def _tiled(graph: Graph, workers: Workers) -> Tiles:
     n, starts = len(graph), graph.starts
-    counts = np.full(-(-n // _RUN) * _RUN, -1)
+    counts = np.full(-(-n // RUN) * RUN, -1)
     counts[:n] = np.diff(starts)
-    runs = np.argsort(-counts.reshape(-1, _RUN) * _RUN + np.arange(_RUN), axis=1)
-    order = (runs + np.arange(0, n, _RUN)[:, None]).reshape(-1, WIDTH)[: -(-n // WIDTH)]
+    runs = np.argsort(-counts.reshape(-1, RUN) * RUN + np.arange(RUN), axis=1)
+    order = (runs + np.arange(0, n, RUN)[:, None]).reshape(-1, WIDTH)[: -(-n // WIDTH)]
     tile_starts = np.append(0, counts[order[:, 0]].cumsum())
     slots = (tile_starts[-1], WIDTH)
     tiles = Tiles(
@@ -61,8 +63,8 @@ def tile(graph: Graph, workers: Workers) -> Tiles:
         aligned(slots, np.uint32),
         aligned(slots, np.float32),
     )
-    workers.run(_pack, len(order), _RUN, starts, graph.targets, graph.weights, tiles)
-    return graph.forms.setdefault("tiles", tiles)
+    workers.run(_pack, len(order), RUN, starts, graph.targets, graph.weights, tiles)
+    return tiles
 
 
 def tile_lists(indices: Array, weights: Array) -> Tiles:
@@ -121,6 +123,6 @@ def smooth(tiles: Tiles, points: Array, passes: int, workers: Workers) -> Array:
     positions = Positions.of(points)
     for _ in range(passes):
         arrays = positions.now, positions.next, positions.depth
-        workers.run(_average, len(tiles.rows), _RUN, tiles, *arrays)
+        workers.run(_average, len(tiles.rows), RUN, tiles, *arrays)
         positions.swap()
     return positions.points()

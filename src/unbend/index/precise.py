@@ -17,7 +17,7 @@ def rank_in_float64(
     lists = NeighborLists(np.empty(shape, np.int32), np.empty(shape, np.float32))
 
     def rows(places: Array) -> Array:
-        return space.metric.coordinates(X[firsts[places]]).astype(float, copy=False)
+        return space.metric.coordinates(np.asarray(X[firsts[places]])).astype(float, copy=False)
 
     def task(lo: int, hi: int) -> None:
         own, indices, squared = (

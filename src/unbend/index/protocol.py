@@ -23,6 +23,10 @@ class Index(ABC):
         """Return each row's nearest other rows, if the index holds those and not features."""
         return None
 
+    def among(self, targets: Array) -> "Index":
+        """Return an exact index of some of the rows. Only those that are not `dense` need it."""
+        raise NotImplementedError(f"{type(self).__name__} cannot be searched in part.")
+
     def widened(self, factor: float) -> Self:
         """Return an index that searches so many times as far, if it is approximate."""
         return self

@@ -54,7 +54,7 @@ def put_self_first(indices: Array) -> Array:
 def unresolved(data: IndexedRows) -> str:
     """Describe the value that is furthest from the centre."""
     space = cast(DenseSpace, data.space)
-    rows: Any = data.index.rows[:, : space.n_features]
+    rows = np.asarray(data.index.rows)[:, : space.n_features]
     place, column = np.unravel_index(np.abs(rows).argmax(), rows.shape)
     value = float(rows[place, column]) / space.scale + space.centre[column]
     return too_wide(float(value), int(data.firsts[place]), int(column))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.data.device_rows import kept_on_device
 from unbend.data.metrics import BINARY, Metric
 from unbend.data.precomputed import PrecomputedSpace
 from unbend.data.repeats import drop_repeats, equal_rows
@@ -64,6 +65,7 @@ def _stored(X: Any, metric: Metric, n_others: int, workers: Workers) -> tuple[Sp
 
 
 def store_rows(X: Any, name: Any, keywords: Any, n_others: int, workers: Workers) -> IndexedRows:
+    X = kept_on_device(X, name)
     space, rows = _stored(X, Metric.of(name, keywords, X), n_others, workers)
     rows, places = drop_repeats(rows, workers)
     has_repeats = len(rows) < len(places) and not sp.issparse(X)

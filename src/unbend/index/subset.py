@@ -8,7 +8,6 @@ import numpy as np
 from unbend.index.exact import ExactIndex
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.index.search import search
-from unbend.index.storing import plain_index
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes.top_k import NO_ROW, renumbered, unpack
 from unbend.runtime.threads import Workers
@@ -46,8 +45,7 @@ def nearest_among(
     k, queries = min(k, len(targets)), stored[rows]
     exact = ExactIndex(stored, data.space.measure)
     if not data.index.dense:
-        index = plain_index(data.space, stored[targets], targets)
-        indices, measured = index.query(queries, k, workers)
+        indices, measured = data.index.among(targets).query(queries, k, workers)
     elif len(rows) < _WORTH_AN_INDEX:
         indices, measured = unpack(_scan(exact, queries, targets, k, workers), k)
     else:

@@ -47,8 +47,12 @@ def _of_matrix(rows: Rows, choice: Choice) -> Rows:
         for i, name in enumerate(names)
         if name in carried
     }
+    source = (
+        rows.source if rows.names or rows.source.columns else replace(rows.source, columns=names)
+    )
     matrix, names = rows.matrix[:, kept], [names[i] for i in kept]
-    return replace(rows, columns=rows.columns | beside, matrix=matrix, names=names, loadings=None)
+    columns = rows.columns | beside
+    return replace(rows, columns=columns, matrix=matrix, names=names, loadings=None, source=source)
 
 
 def _is_category(rows: Rows, name: str, numbers: Numbers | None) -> bool:

@@ -11,7 +11,7 @@ from unbend.io.columns import loosely
 from unbend.io.features import Choice, select
 from unbend.io.numbers import NumberReader
 from unbend.io.roles import check_numbers
-from unbend.io.rows import Expected, Options, Rows, silence
+from unbend.io.rows import Expected, Options, Rows, silence, unnamed
 from unbend.io.totals import Totals
 from unbend.preprocessing.categories import coded
 from unbend.preprocessing.loadings import Alignment, Genes
@@ -54,6 +54,8 @@ class Matcher:
             return replace(rows, matrix=matrix, names=None, genes=lambda: rows)
         if rows.matrix is None:
             rows = self._of_table(rows, [name for name in sources if name is not None])
+        elif sources and not rows.names:
+            return select(rows, Choice(only=[name for name in sources if name]), self._options)
         if not sources or rows.names == sources:
             return rows
         positions = {name: i for i, name in enumerate(rows.names or ())}
@@ -108,6 +110,9 @@ class Matcher:
     def _by_position(self, rows: Rows) -> list[str | None]:
         """Return a table's columns that hold the features, or nothing for a matrix."""
         model, offered = self._model, list(rows.columns)
+        is_bare = rows.matrix is not None and not rows.names  # `--carry` numbers its columns
+        if is_bare and model.source.columns == list(map(unnamed, range(rows.matrix.shape[1]))):
+            return list(model.names or ())
         if rows.matrix is None and model.names and len(offered) == len(model.source.columns):
             in_training = dict(zip(model.source.columns, offered, strict=True))
             offered = [in_training[name] for name in model.names]

@@ -45,7 +45,7 @@ def schedule_of(
 
     count = max(1, min(_NEGATIVES_PER_RATE * push.sample_rate, n))
     strengths = warming(push.strength * push.sample_rate / count, push.warm_up)
-    anchors = warming(anchor.strength, anchor.warm_up) if anchor else warming(0, 0)
+    anchors = warming(1, anchor.warm_up) if anchor else warming(0, 0)
     # In a long run, steps as large as a short run's would let whole clusters drift.
     first_step = _FIRST_STEP * (FEWEST_EPOCHS / max(n_epochs, FEWEST_EPOCHS)) ** 0.5
     rates = first_step * learning_rate * objective.pull.curve.spread
@@ -65,9 +65,10 @@ def _by_tile(values: Array, tiles: Tiles) -> Array:
     return tiled
 
 
-def _at_rest(tiles: Tiles, homes: Array) -> RowState:
+def _at_rest(tiles: Tiles, homes: Array, holds: Array) -> RowState:
     homes, sizes = _by_tile(homes, tiles), aligned(tiles.rows.shape, np.float32)
-    return RowState(aligned(homes.shape, np.float32), sizes, homes, homes[:0])
+    holds = _by_tile(holds[:, None], tiles).reshape(sizes.shape)
+    return RowState(aligned(homes.shape, np.float32), sizes, homes, holds, homes[:0])
 
 
 class Adam:
@@ -77,7 +78,10 @@ class Adam:
         self, tiles: Tiles, start: Array, objective: Objective, schedule: Schedule
     ) -> None:
         self._tiles, self._objective, self._schedule = objective.edges(tiles), objective, schedule
-        self._positions, self._state = Positions.of(start), _at_rest(tiles, objective.homes(start))
+        self._positions, self._state = (
+            Positions.of(start),
+            _at_rest(tiles, objective.homes(start), objective.holds()),
+        )
 
     def run(self, epochs: range, workers: Workers, report: Advance) -> None:
         if not self._objective.adjustments:
@@ -126,6 +130,14 @@ def settle(
     at, epochs = Positions.of(start), (0, len(schedule.rates))
     pairs = epochs[1] * (tiles.starts[1] + len(schedule.stretches))
     block = block_rows(pairs * _PAIR_WORK * start.shape[1], most=1024) // WIDTH
-    arguments = at.now, at.now, reference, (curve, curve), schedule, _at_rest(tiles, start), epochs
+    arguments = (
+        at.now,
+        at.now,
+        reference,
+        (curve, curve),
+        schedule,
+        _at_rest(tiles, start, np.zeros(1)),
+        epochs,
+    )
     workers.run(move_alone, len(tiles.rows), block, tiles, *arguments, at.depth)
     return at.points()

@@ -113,7 +113,7 @@ def quickened(curve: Curve) -> "Curve | QuickCurve":
     a, b, spread = float(curve.a), float(curve.b), float(curve.spread)
     if b > _STEEPEST or not 1 / _ORDINARY < a * spread ** (2 * b) < _ORDINARY:
         return curve
-    shift, softening = np.float32([crude_shift(a, b), _WIDE_SOFTENING * spread**2])
+    shift, softening = map(np.float32, (crude_shift(a, b), _WIDE_SOFTENING * spread**2))
     return QuickCurve(curve.b, shift, curve.spread, curve.touching, softening)
 
 

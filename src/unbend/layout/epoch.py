@@ -11,7 +11,7 @@ from unbend.graph.tiles import Tiles
 from unbend.layout.curve import AnyCurve, pull_of, push_of
 from unbend.runtime.jit import Array, inline, kernel
 from unbend.runtime.lanes.memory import broadcast_row, gather, load, prefetch, scatter, store
-from unbend.runtime.lanes.ops import dot, multiply_add, sqrt
+from unbend.runtime.lanes.ops import dot, if_less, multiply_add, sqrt
 from unbend.runtime.lanes.vector import ONE, Depth, Lanes, full
 from unbend.runtime.rounds import Tickets, hand_in, take
 
@@ -39,6 +39,7 @@ class RowState(NamedTuple):
     means: Array
     sizes: Array
     homes: Array
+    holds: Array  # each row's factor on the anchor; a negative one pins it to its home
     further: Array  # empty if there is none
 
 
@@ -99,17 +100,18 @@ def _move_tiles(
     for tile in range(lo, hi):
         here = gather(moving, tiles.rows, tile, depth)
         mean, size = load(state.means, tile, depth), load(state.sizes, tile, ONE)
+        home, hold = load(state.homes, tile, depth), load(state.holds, tile, ONE)
         for epoch in range(epochs[0], epochs[1]):
             key, draw = schedule.keys[epoch], tile >> schedule.sharing
             push = _push(schedule.stretches, key, draw, here, reference, curves[1])
             pull = _pull(tiles, tile, here, reference, curves[0])
-            degree, homeward = load(tiles.degrees, tile, ONE), load(state.homes, tile, depth) - here
-            pull = multiply_add(homeward, degree * schedule.anchors[epoch], pull)
+            degree, homeward = load(tiles.degrees, tile, ONE), home - here
+            pull = multiply_add(homeward, degree * hold * schedule.anchors[epoch], pull)
             force = multiply_add(push, degree * schedule.strengths[epoch], pull)
             if len(state.further):
                 force += load(state.further, tile, depth)
             step, mean, size = adam_step(force, mean, size, schedule.rates[epoch], len(depth))
-            here += step
+            here = if_less(hold, 0.0, home, here + step)
         store(state.means, tile, mean)
         store(state.sizes, tile, size)
         scatter(out, tiles.rows, tile, here)

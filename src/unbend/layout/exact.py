@@ -4,9 +4,9 @@ The sampled pairs are those a few random shifts apart on a ring of all rows. A r
 partners by looking both ways, so the gradient needs no scattering and no atomic operation.
 """
 
-from collections.abc import Callable
+import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -34,11 +34,8 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class ExactLoss:
-    tiles: Tiles
     curve: ExactCurve
-    ring: Array  # the rows, in the order of the tiles
-    spans: Array  # each edge's length on the ring, beside `tiles.targets`; 0 for none
-    edges_by_span: Array
+    edges_by_span: Array  # the count of the edges of each length on the ring
     n_shifts: int
     total_weight: float
     repulsion_strength: float
@@ -46,26 +43,26 @@ class ExactLoss:
 
     @classmethod
     def of(
-        cls, tiles: Tiles, n: int, curve: ExactCurve, rate: int, strength: float, balance: bool
+        cls,
+        edges_by_span: Array,
+        weight: float,
+        curve: ExactCurve,
+        rate: int,
+        strength: float,
+        balance: bool,
     ) -> "ExactLoss":
-        ring, places = tiles.rows.ravel()[:n], np.zeros(n + 1, np.int64)
-        places[ring] = np.arange(n)
-        sources = np.repeat(tiles.rows, np.diff(tiles.starts), axis=0)
-        spans = (places[tiles.targets] - places[sources]) % n * (tiles.weights > 0)
-        n_edges = int(np.count_nonzero(spans))
+        n, n_edges = len(edges_by_span), int(edges_by_span.sum())
         if 2 * n_edges > n * (n - 1):  # with hardly a pair left to repel, the map would collapse
-            spans[:] = 0
-        n_shifts = min(-(-rate * n_edges // n), n - 1)
-        edges_by_span = np.bincount(spans[spans > 0], minlength=n)
-        weight = float(tiles.weights.sum(dtype=float))
-        spans = spans.astype(np.uint32)
-        return cls(tiles, curve, ring, spans, edges_by_span, n_shifts, weight, strength, balance)
+            edges_by_span = np.zeros_like(edges_by_span)
+        return cls(
+            curve, edges_by_span, min(-(-rate * n_edges // n), n - 1), weight, strength, balance
+        )
 
     def sample(self, rng: np.random.Generator) -> Sample:
-        n = len(self.ring)
+        n = len(self.edges_by_span)
         shifts, hits = 1 + rng.choice(n - 1, self.n_shifts, replace=False), np.zeros((n, 1))
-        hits[shifts] += 1
-        hits[n - shifts] += 1
+        for spans in shifts, n - shifts:
+            hits[spans, 0] += self.edges_by_span[shifts] > 0
         if not self.balance:
             return Sample(shifts, hits, 1.0, self.repulsion_strength)
         pairs = int(n * len(shifts) - self.edges_by_span[shifts].sum())
@@ -75,7 +72,7 @@ class ExactLoss:
 
     def push_per_weight(self) -> float:
         """Return the total repulsion on a row, for each unit of the weight of its edges."""
-        pairs_per_weight = len(self.ring) * self.n_shifts / (self.total_weight or 1)
+        pairs_per_weight = len(self.edges_by_span) * self.n_shifts / (self.total_weight or 1)
         return self.repulsion_strength * (1 if self.balance else pairs_per_weight)
 
 
@@ -122,32 +119,49 @@ def _differentiate(
         scatter(gradient, tiles.rows, tile, slope)
 
 
-Gradient = Callable[[Any, Sample], tuple[Any, Any]]  # points and a sample to loss and gradient
+class Ring(Protocol):
+    """A graph's rows on a ring, in the order of their tiles, where a back end keeps them."""
+
+    edges_by_span: Array
+    total_weight: float
+
+    def differentiate(self, curve: ExactCurve, points: Any, sample: Sample) -> tuple[Any, Any]:
+        """Return the loss and its gradient."""
 
 
-def gradient_of(loss_function: ExactLoss, n_components: int, workers: Workers) -> Gradient:
-    tiles, n = loss_function.tiles, len(loss_function.ring)
-    edges = tiles.weights.astype(float), loss_function.spans
-    table, gradient = (padded(np.zeros((n, n_components)), np.float64) for _ in range(2))
-    ring, losses = aligned((n_components, 2 * n + WIDTH), np.float64), np.zeros(tiles.rows.shape)
-    work = _PAIR_WORK * (2 * loss_function.n_shifts + tiles.weights.size / n)
-    block = block_rows(work, most=max(1024, n // (4 * workers.count))) // WIDTH
+class TiledRing:
+    def __init__(self, tiles: Tiles, n: int, n_components: int, workers: Workers) -> None:
+        self._tiles, self._rows, self._workers = tiles, tiles.rows.ravel()[:n], workers
+        places = np.zeros(n + 1, np.int64)
+        places[self._rows] = np.arange(n)
+        sources = np.repeat(tiles.rows, np.diff(tiles.starts), axis=0)
+        spans = (places[tiles.targets] - places[sources]) % n * (tiles.weights > 0)  # 0 for none
+        self.edges_by_span = np.bincount(spans[spans > 0], minlength=n)
+        self.total_weight = float(tiles.weights.sum(dtype=float))
+        self._edges = tiles.weights.astype(float), spans.astype(np.uint32)
+        self._table, gradient = (padded(np.zeros((n, n_components)), np.float64) for _ in range(2))
+        self._ring = aligned((n_components, 2 * n + WIDTH), np.float64)
+        self._out = np.zeros(tiles.rows.shape), gradient
 
-    def differentiate(points: Array, sample: Sample) -> tuple[float, Array]:
-        table[:n, :n_components] = points
-        ring[:, :n] = ring[:, n : 2 * n] = np.take(points, loss_function.ring, axis=0).T
-        inputs = tiles, edges, loss_function.curve, sample, table, ring
-        workers.run(
-            _differentiate, len(losses), block, *inputs, (losses, gradient), depth_of(n_components)
+    def differentiate(self, curve: ExactCurve, points: Array, sample: Sample) -> tuple[Any, Any]:
+        (n, columns), tiles, ring, (losses, gradient) = (
+            points.shape,
+            self._tiles,
+            self._ring,
+            self._out,
         )
-        return losses.ravel()[:n].sum(), gradient[:n, :n_components].copy()
-
-    return differentiate
+        self._table[:n, :columns] = points
+        ring[:, :n] = ring[:, n : 2 * n] = np.take(points, self._rows, axis=0).T
+        work = _PAIR_WORK * (2 * len(sample.shifts) + tiles.weights.size / n)
+        block = block_rows(work, most=max(1024, n // (4 * self._workers.count))) // WIDTH
+        inputs = tiles, self._edges, curve, sample, self._table, ring
+        self._workers.run(_differentiate, len(losses), block, *inputs, self._out, depth_of(columns))
+        return losses.ravel()[:n].sum(), gradient[:n, :columns].copy()
 
 
 def minimize(
     loss_function: ExactLoss,
-    differentiate: Gradient,
+    ring: Ring,
     points: Any,
     n_epochs: int,
     learning_rate: float,
@@ -156,7 +170,7 @@ def minimize(
 ) -> tuple[Any, Array]:
     """Run Adam on an array or a tensor. Return the points, and the loss of every state."""
     mean = size = points * 0
-    losses = []
+    losses, differentiate = [], functools.partial(ring.differentiate, loss_function.curve)
     for done in range(1, n_epochs + 1):
         loss, gradient = differentiate(points, loss_function.sample(rng))
         gradient = gradient / ((gradient**2).sum() ** 0.5 / _LONGEST_GRADIENT).clip(min=1)

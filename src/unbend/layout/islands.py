@@ -7,10 +7,10 @@ Each is moved, as a whole, to the free place that is closest to its nearest outs
 import numpy as np
 
 from unbend.graph.edges import Graph
+from unbend.graph.steps import GraphSteps
 from unbend.graph.surroundings import Surroundings
 from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.threads import Workers, block_rows, serially
-from unbend.runtime.union_find import pieces_of
+from unbend.runtime.threads import serially
 
 _STRETCHED = 3.0  # spreads; an edge this long in the map has failed to hold its ends together
 _FAINT = 0.01  # a weight that holds nothing
@@ -21,20 +21,6 @@ _ADRIFT = 1.0  # radii of the mainland; a larger island is left alone up to this
 _BULK = 0.99  # of the mainland lies within its radius
 _CELLS = 160, 512  # along a side of the chart, which grows with the number of islands
 _SHORE_ROWS = 2000  # enough to tell how far off a large island lies
-
-
-@kernel
-def _holding(
-    lo: int, hi: int, edges: tuple[Array, Array, Array], points: Array, longest: float, holds: Array
-) -> None:
-    starts, targets, weights = edges
-    for row in range(lo, hi):
-        for edge in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            other, squared = np.uint32(targets[edge]), np.float32(0)
-            for axis in range(points.shape[1]):
-                offset = points[row, axis] - points[other, axis]
-                squared += offset * offset
-            holds[edge] = (squared < longest**2) & (weights[edge] >= _FAINT)
 
 
 @inline
@@ -115,13 +101,10 @@ def _nearest_shore(centres: Array, shore: Array) -> Array:
 
 
 def with_islands_placed(
-    points: Array, graph: Graph, around: Surroundings, spread: float, workers: Workers
+    points: Array, graph: Graph, around: Surroundings, spread: float, steps: GraphSteps
 ) -> Array:
     """Return the points with their islands in place. The rest keep their positions."""
-    edges, holds = (graph.starts, graph.targets, graph.weights), np.empty(len(graph.targets), bool)
-    block = block_rows(64 * points.shape[1] * len(holds) / len(graph), 1 << 14)
-    workers.run(_holding, len(graph), block, edges, points, _STRETCHED * spread, holds)
-    pieces = pieces_of(graph.starts, graph.targets, holds)
+    pieces = steps.held_pieces(graph, points, _STRETCHED * spread, _FAINT)
     sizes = np.bincount(pieces)
     ascending = np.sort(sizes)
     minor = sizes < _MINOR * ascending[np.searchsorted(ascending.cumsum(), len(graph) / 2)]
@@ -139,7 +122,9 @@ def with_islands_placed(
     small, widest = sizes <= _SMALL * len(graph), max(_APART * radius, _BESIDE * spread)
     wanted, remoteness = centres.copy(), np.full(len(sizes), np.inf)
     if small.any():
-        anchors, remoteness[small] = around.nearest_outside(rows[firsts[small]], mainland, workers)
+        anchors, remoteness[small] = around.nearest_outside(
+            rows[firsts[small]], mainland, steps.workers
+        )
         wanted[small] = points[anchors]
     if (unknown := np.isinf(remoteness)).any():  # these keep their direction
         wanted[unknown] = _nearest_shore(centres[unknown], shore)

@@ -12,6 +12,8 @@ from unbend.layout.curve import AnyCurve, Curve, ExactCurve, QuickCurve
 from unbend.runtime.jit import Array
 from unbend.runtime.threads import Workers
 
+_PINNING = 1e12  # the square of a stronger anchor's force could overflow
+
 
 @dataclass
 class Epoch:
@@ -77,7 +79,8 @@ class Anchor:
     Parameters
     ----------
     homes : array of the shape of the start
-    strength : float
+    strength : float, or array of shape (len(graph),)
+        Infinity pins a row to its home.
     warm_up : float, default=0.0
         As in `Push`.
     """
@@ -137,3 +140,10 @@ class Objective:
 
     def homes(self, start: Array) -> Array:
         return start if self.anchor is None else self.anchor.homes
+
+    def holds(self) -> Array:
+        """Return the anchor's strength for each row, or one for all. -1 stands for infinity."""
+        strengths = np.ravel(np.float32(0 if self.anchor is None else self.anchor.strength))
+        if not (strengths >= 0).all():
+            raise ValueError("An anchor's strength must be at least 0.")
+        return np.where(strengths < _PINNING, strengths, np.float32(-1))

@@ -4,8 +4,8 @@ import numpy as np
 
 from unbend.runtime.jit import Array, kernel, read_only
 
-_FIRM = 0.05  # of a row's strongest edge; a weaker one does not join rows in the coarser graph
-_LEAST_FREE = 0.4  # of a row's weight; with less, it joins a group and founds no mere leftover
+FIRM = 0.05  # of a row's strongest edge; a weaker one does not join rows in the coarser graph
+LEAST_FREE = 0.4  # of a row's weight; with less, it joins a group and founds no mere leftover
 
 
 @kernel
@@ -22,12 +22,12 @@ def _aggregate(starts: Array, targets: Array, weights: Array, groups: Array) -> 
             free += weight * (group < 0)
             if group >= 0 and weight > held:
                 held, host = weight, group
-        if free < _LEAST_FREE * total:
+        if free < LEAST_FREE * total:
             groups[row] = host
             continue
         groups[row] = count
         for edge in range(starts[row], starts[row + 1]):
-            if groups[targets[edge]] < 0 and weights[edge] >= _FIRM * strongest:
+            if groups[targets[edge]] < 0 and weights[edge] >= FIRM * strongest:
                 groups[targets[edge]] = count
         count += 1
     return count

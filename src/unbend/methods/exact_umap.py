@@ -5,7 +5,6 @@ from typing import Any
 
 from unbend.data.footprint import Footprint
 from unbend.graph.fuzzy import Fuzzy
-from unbend.graph.tiles import tile
 from unbend.layout.curve import ExactCurve
 from unbend.layout.exact import ExactLoss, minimize
 from unbend.layout.plan import LayoutPlan
@@ -59,11 +58,13 @@ def fit(neighbors: NeighborGraph, settings: Settings, run: Run, y: Any = None) -
     with run.progress.stage("layout", n_epochs) as advance:
         if n_epochs:
             points = points + run.rng.normal(0, _JITTER, points.shape)
+        ring = run.backend.ring(graph, points.shape[1])
         loss = ExactLoss.of(
-            tile(graph, run.workers), len(graph), curve, rate, strength, settings.balance
+            ring.edges_by_span, ring.total_weight, curve, rate, strength, settings.balance
         )
-        gradient, start = run.backend.exact_gradient(loss, points.shape[1]), run.backend.put(points)
-        points, losses = minimize(loss, gradient, start, n_epochs, step, run.rng, advance)
+        points, losses = minimize(
+            loss, ring, run.backend.put(points), n_epochs, step, run.rng, advance
+        )
         points = run.backend.get(points)
     if n_epochs:
         points -= neighbors.in_input_order(points).mean(axis=0)

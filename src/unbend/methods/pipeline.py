@@ -35,7 +35,7 @@ def fit_map(
 ) -> FittedMap:
     """`fit` may stand in for the method's own function of that name."""
     settings.check()
-    X = as_matrix(X)
+    X = as_matrix(X, device=settings.device)
     check_size(X.shape, stored_bytes(X, settings.metric), settings.bytes_per_row(X.shape[0]))
     settings.check_against(X)
     with start_run(

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from unbend.backends.choose import start_backend
+from unbend.backends.cpu import CpuBackend
 from unbend.data.checks import as_matrix
 from unbend.data.footprint import SEARCH, check_size, stored_bytes
 from unbend.graph.edges import list_matrix
@@ -63,7 +64,7 @@ class Neighbors:
         columns = list(getattr(X, "columns", self._columns))
         if self._columns and columns != self._columns:
             raise ValueError(f"X has the columns {columns}, but the index has {self._columns}.")
-        data, X = self._data, as_matrix(X)
+        data, X = self._data, as_matrix(X, device=self._device)
         k = self.indices.shape[1] if n_neighbors is None else n_neighbors
         if not isinstance(k, int | np.integer) or not 1 <= k <= len(data.places):
             raise ValueError(f"n_neighbors must be from 1 to {len(data.places)}, but is {k}.")
@@ -107,7 +108,7 @@ def nearest_neighbors(
         "auto" searches exactly where that is cheap. "approximate" works until a sample shows that
         it has found at least 95% of the true neighbours.
     device : str, default="cpu"
-        As in `UMAP`. On any other device the search is by brute force.
+        As in `UMAP`.
     random_state : int, RandomState, Generator or None, default=0
         Seeds the approximate search.
     n_jobs : int, default=-1
@@ -127,7 +128,7 @@ def nearest_neighbors(
     >>> found.query([[4.5]]).distances.tolist()
     [[0.5, 3.5]]
     """
-    columns, X = list(getattr(X, "columns", ())), as_matrix(X)
+    columns, X = list(getattr(X, "columns", ())), as_matrix(X, device=device)
     k = min(n_neighbors, X.shape[0])
     if k < n_neighbors:
         warn(f"n_neighbors is {n_neighbors}, but X has {k} row(s); using {k}.")
@@ -202,6 +203,8 @@ def landmark_start(
                 lists = precomputed_lists(graph, data, n_neighbors - 1, workers)
             places = data.places
         edges = Fuzzy().graph(lists, workers)
-        points = landmark_positions(edges, data, n_components, rng, workers, n_landmarks)
+        points = landmark_positions(
+            edges, data, n_components, rng, CpuBackend(workers), n_landmarks
+        )
     points = scaled(points, edges, rng)[places]
     return points - points.mean(axis=0, dtype=float).astype(np.float32)

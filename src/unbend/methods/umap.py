@@ -49,7 +49,7 @@ def fit(
     around = Surroundings(neighbors.data, neighbors.lists, copies, settings.limit)
     data, mapped = around.merged(whole, settings.fuzzy, run.workers)
     if settings.moves_islands:
-        mapped = around.without_remote_edges(mapped, run.workers)
+        mapped = around.without_remote_edges(mapped, run.backend)
     graph, classes = _with_labels(mapped, data, y, settings, run)
     plan = settings.plan(len(graph))
     with run.progress.stage("start"):
@@ -58,12 +58,12 @@ def fit(
         terms = [_density(mapped, settings)] if settings.densmap else []
         points = _lay_out(data, graph, points, terms, settings, run, report)
         if settings.moves_islands:
-            points = with_islands_placed(points, graph, around, float(settings.spread), run.workers)
+            points = with_islands_placed(points, graph, around, float(settings.spread), run.backend)
     if copies is not None:
         points = with_copies(points, copies, neighbors.data, run.rng, run.workers)
     if settings.own_start or plan.n_epochs:
         counts = np.bincount(neighbors.data.places) / len(neighbors.data.places)
-        points -= np.float32([(axis * counts).sum() for axis in points.T])
+        points -= np.array([(axis * counts).sum() for axis in points.T], np.float32)
     if mapped is not whole:
         graph, _ = _with_labels(whole, neighbors.data, y, settings, run)
     return _fitted(neighbors, graph, points, plan, 1.0, settings, run)
@@ -124,7 +124,7 @@ def _start(
     ]
     if settings.coarsens and settings.n_epochs != 0:
         jobs.append(lambda: coarsen_ahead(graph, settings.init == "random", run))
-    points = run.workers.together(*jobs)[0]
+    points = run.backend.together(*jobs)[0]
     if not settings.own_start and settings.n_epochs == 0:
         return points.astype(np.float32)
     if classes is not None and settings.own_start:

@@ -8,9 +8,9 @@ import numpy as np
 
 from unbend.backends.protocol import Backend
 from unbend.data.checks import LARGEST_COORDINATE
-from unbend.graph.disconnection import connected
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
+from unbend.graph.pruning import connected
 from unbend.graph.tiles import padded
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.layout.adam import schedule_of
@@ -138,15 +138,15 @@ def balanced_unit(graph: Graph, points: Array, plan: LayoutPlan, rng: np.random.
     deviation = float(np.median(radii) or radii.max())  # which a stray point cannot move
     if not deviation or not graph.weights.any():
         return deviation or 1.0
-    sources, edges = graph.sample_edges(_PAIRS)
+    sources, targets, weights = graph.sample_edges(_PAIRS)
     near, far = (
         (((points[first] - points[second]) / deviation).astype(float) ** 2).sum(axis=1)
         for first, second in (
-            (sources, graph.targets[edges]),
+            (sources, targets),
             rng.integers(0, len(points), (2, _PAIRS)),
         )
     )
-    weights = graph.weights[edges] / (graph.weights[edges].sum() or 1)
+    weights = weights / (weights.sum() or 1)
     curve, strength = cast(Curve, plan.curve), plan.repulsion_strength * plan.negative_sample_rate
 
     def imbalance(size: float) -> float:

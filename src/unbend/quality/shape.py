@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from unbend.data.checks import as_map
+from unbend.linalg.union_find import pieces_of
 from unbend.quality.inputs import classes_of
 from unbend.quality.ranks import map_neighbors
-from unbend.runtime.union_find import pieces_of
 
 _NEIGHBORS = 15
 _BULK = 0.99

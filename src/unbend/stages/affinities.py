@@ -1,9 +1,9 @@
 """The second stage: a weight for each edge between neighbours."""
 
-from unbend.graph.disconnection import connected
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.gaussian import gaussian_graph, sigmas_of
+from unbend.graph.pruning import connected
 from unbend.stages.neighbors import NeighborGraph
 from unbend.stages.run import Run
 
@@ -29,7 +29,7 @@ def fuzzy_affinities(
     with run.progress.stage("graph"):
         if not neighbors.precomputed:
             lists = connected(lists, neighbors.data.space, disconnection_distance)
-        return fuzzy.joined(lists, run.backend.memberships(fuzzy, lists.lengths), run.workers)
+        return run.backend.fuzzy_graph(fuzzy, lists)
 
 
 def gaussian_affinities(neighbors: NeighborGraph, run: Run, bandwidth_neighbor: int = 18) -> Graph:

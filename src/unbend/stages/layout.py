@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from unbend.graph.edges import Graph
-from unbend.graph.tiles import tile
 from unbend.layout.adam import Optimizer, schedule_of
 from unbend.layout.sgd import SampledEdges
 from unbend.layout.terms import Objective, Term
@@ -59,12 +58,16 @@ class Layout:
             raise ValueError(f"The start must hold finite positions of {len(graph)} indexed rows.")
         if np.shape(objective.homes(start)) != start.shape:
             raise ValueError(f"The anchor's homes must have the start's shape, {start.shape}.")
+        if len(objective.holds()) not in (1, len(graph)):
+            raise ValueError(
+                f"The anchor needs one strength, or one for each of {len(graph)} rows."
+            )
         self._optimizer: Optimizer
         if optimizer == "adam":
             schedule = schedule_of(
                 objective, n_epochs, learning_rate, len(graph), key, placing=False
             )
-            self._optimizer = run.backend.adam(tile(graph, run.workers), start, objective, schedule)
+            self._optimizer = run.backend.adam(graph, start, objective, schedule)
         elif (
             optimizer != "sgd"
             or objective.anchor

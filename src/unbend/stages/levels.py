@@ -7,9 +7,7 @@ at a fraction of the cost, and nothing is in their way while repulsion grows fro
 
 import numpy as np
 
-from unbend.graph.coarse import coarsened
 from unbend.graph.edges import Graph
-from unbend.graph.tiles import smooth, tile
 from unbend.layout.plan import LayoutPlan
 from unbend.runtime.jit import Array
 from unbend.runtime.seeds import noise
@@ -36,13 +34,17 @@ def _share(n: int, unordered: bool, first: bool) -> float:
     return float(np.interp(np.log(n), np.log(_FIRST_LEVEL if first else _FURTHER_LEVELS), (0, 1)))
 
 
+def _coarser(graph: Graph, run: Run) -> tuple[Array, Graph]:
+    return graph.form("coarse", run.backend.coarsened)
+
+
 def coarsen_ahead(graph: Graph, unordered: bool, run: Run, first: bool = True) -> None:
     """Make the coarser graphs, which need no start, so that other threads may make one."""
     if _share(len(graph), unordered, first):
-        coarse = coarsened(graph, run.workers)[1]
+        coarse = _coarser(graph, run)[1]
         if 1 < len(coarse) < len(graph) / 2:
             coarsen_ahead(coarse, unordered, run, first=False)
-        tile(coarse, run.workers)
+        run.backend.arrange(coarse)
 
 
 def coarse_to_fine(
@@ -51,7 +53,7 @@ def coarse_to_fine(
     """Return a better start. `plan` is that of the rows, and a random start is `unordered`."""
     if not (share := _share(len(graph), unordered, first)):
         return start
-    groups, coarse = coarsened(graph, run.workers)
+    groups, coarse = _coarser(graph, run)
     if not 1 < len(coarse) < len(graph):
         return start
     sums = np.column_stack([np.bincount(groups, axis) for axis in start.T])
@@ -66,8 +68,7 @@ def coarse_to_fine(
     )
     points = Layout(coarse, points, gentle.terms(centres), run, n_epochs, rate).advance(run)
 
-    kept, tiles = np.float32(1 - share), tile(graph, run.workers)  # the start's order in a group
-    points = smooth(
-        tiles, (points - kept * centres).take(groups, 0), _SMOOTHING_PASSES, run.workers
-    )
-    return points + kept * start + noise(run.rng, start.shape, _JITTER * plan.curve.spread)
+    kept = np.float32(1 - share)  # of the start's order in a group
+    points = (points - kept * centres).take(groups, 0)
+    points = run.backend.smooth(graph, points, _SMOOTHING_PASSES)
+    return points + kept * start + noise(run.rng, start.shape, _JITTER * float(plan.curve.spread))

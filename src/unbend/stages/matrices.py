@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from unbend.backends.choose import start_backend
 from unbend.data.checks import as_matrix
+from unbend.data.device_rows import kept_on_device
 from unbend.data.precomputed import nearest_distinct, stored_entries
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
@@ -13,7 +15,6 @@ from unbend.graph.near_copies import near_copies
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.index.storing import plain_index, store_rows
 from unbend.runtime.jit import Array, read_only
-from unbend.runtime.threads import start_workers
 from unbend.stages.neighbors import NeighborGraph
 from unbend.stages.run import Run
 
@@ -24,11 +25,13 @@ def _relative(lengths: Array) -> Array:
     return np.ascontiguousarray(lengths / (lengths.max(initial=0) or 1), np.float32)
 
 
-def fuzzy_weights(indices: Array, distances: Array, n_jobs: int | None) -> sp.csr_matrix:
+def fuzzy_weights(
+    indices: Array, distances: Array, n_jobs: int | None, device: str
+) -> sp.csr_matrix:
     """Return the fuzzy graph of neighbour lists, in which repeated rows are ordinary neighbours."""
     lists = NeighborLists(np.ascontiguousarray(indices), _relative(distances))
-    with start_workers(n_jobs) as workers:
-        graph = Fuzzy().graph(lists, workers)
+    with start_backend(device, n_jobs) as backend:
+        graph = backend.fuzzy_graph(Fuzzy(), lists)
     matrix = sp.csr_matrix(graph.matrix(graph.weights).tocsc().T)  # its own transpose, sorted
     matrix.eliminate_zeros()
     return matrix
@@ -45,7 +48,9 @@ def from_matrices(
         selves = sp.csr_array((np.zeros(n), everyone, np.arange(n + 1)))
         data = store_rows(selves, "precomputed", None, 0, run.workers)
     else:  # only the graph says which rows belong together, so equal features are not merged
-        data = store_rows(as_matrix(X), "euclidean", None, 0, run.workers)
+        data = store_rows(
+            kept_on_device(as_matrix(X, device=run.device), None), "euclidean", None, 0, run.workers
+        )
         index = plain_index(data.space, data.index.rows[data.places], everyone)
         data = IndexedRows(data.space, index, everyone)
     lengths = None if lengths is None else _relative_matrix(lengths)

@@ -20,13 +20,14 @@ class Run:
 
     Parameters
     ----------
-    backend, rng, progress
+    backend, rng, progress, device
         As `start_run` makes them.
     """
 
     backend: Backend
     rng: np.random.Generator
     progress: Progress
+    device: str
 
     @property
     def workers(self) -> Workers:
@@ -45,4 +46,4 @@ def start_run(
         As in `unbend.UMAP`.
     """
     with start_backend(device, n_jobs) as backend:
-        yield Run(backend, generator(random_state), Progress(verbose))
+        yield Run(backend, generator(random_state), Progress(verbose), device)

@@ -26,7 +26,7 @@ def unscaled_start(
     if init == "random" or len(graph) == 1:
         return run.rng.random((len(graph), n_components))
     if init not in ("pca", "spectral"):
-        return landmark_positions(graph, data, n_components, run.rng, run.workers)
+        return landmark_positions(graph, data, n_components, run.rng, run.backend)
     rows = data.projection()
     if init == "spectral":
         return spectral_positions(graph, rows, n_components, run.rng, run.workers)

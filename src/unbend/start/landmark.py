@@ -4,7 +4,7 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.graph.landmarks import Landmarks, find_landmarks
-from unbend.graph.tiles import smooth, tile
+from unbend.graph.steps import GraphSteps
 from unbend.index.exact import ExactIndex
 from unbend.index.rows import IndexedRows
 from unbend.linalg.mds import reduce_stress, stress, weighted_mds
@@ -117,7 +117,7 @@ def landmark_positions(
     data: IndexedRows | None,
     n_components: int,
     rng: np.random.Generator,
-    workers: Workers,
+    steps: GraphSteps,
     n_landmarks: int = N_LANDMARKS,
 ) -> Array:
     """Return a start in arbitrary units. Without `data`, only the graph's lengths are used."""
@@ -125,8 +125,8 @@ def landmark_positions(
     count = min(n_landmarks, n, max(n // _LEAST_CELL, _ALL_LANDMARKS))
 
     def placed() -> tuple[Landmarks, Array, Array]:
-        landmarks = find_landmarks(graph, count, rng, workers)
-        cells = _adopt_strays(landmarks, graph, data, workers)
+        landmarks = find_landmarks(graph, count, rng, steps)
+        cells = _adopt_strays(landmarks, graph, data, steps.workers)
         rows = None if data is None else data.projection(landmarks.rows)
         straight = None if rows is None else _straight_distances(rows)
         sizes = np.bincount(cells).astype(float)
@@ -136,8 +136,8 @@ def landmark_positions(
             _place_landmarks(landmarks.geodesics, straight, sizes, n_components),
         )
 
-    (landmarks, cells, positions), tiles, _ = workers.together(
-        placed, lambda: tile(graph, workers), lambda: graph.components
+    (landmarks, cells, positions), *_ = steps.together(
+        placed, lambda: steps.arrange(graph), lambda: graph.components
     )
     if not positions.any():  # fewer than two distinct landmarks
         return noise(rng, (n, n_components))
@@ -148,4 +148,4 @@ def landmark_positions(
         offsets = spacing * noise(rng, (graph.n_pieces, n_components))
         points[strays] += offsets[graph.components[strays]]
     passes = min(1 + n // _ROWS_PER_PASS, _MOST_PASSES)
-    return smooth(tiles, points, passes, workers)
+    return steps.smooth(graph, points, passes)

@@ -25,9 +25,8 @@ def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool
     points = points / (np.abs(points).max() or 1)
     points = points - np.array([axis.mean() for axis in points.T])  # quicker than along an axis
     points /= np.sqrt(np.mean(points**2)) or 1
-    sources, edges = graph.sample_edges(_SAMPLED_EDGES)
-    lengths = np.linalg.norm(points[sources] - points[graph.targets[edges]], axis=1)
-    weights = graph.weights[edges]
+    sources, targets, weights = graph.sample_edges(_SAMPLED_EDGES)
+    lengths = np.linalg.norm(points[sources] - points[targets], axis=1)
     per_edge = weights.sum() / max(float((lengths * weights).sum()), 1e-12)
     deviation = _DEVIATIONS[0]
     if may_grow:

@@ -2,26 +2,25 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from unbend.data.measures import Squares
 from unbend.data.repeats import inverse, reorder_on
-from unbend.index.cells.index import CellIndex, Reach, nearest_cells
+from unbend.index.cells.effort import USUAL_RECALL, Efforts, Truth
+from unbend.index.cells.index import CellIndex, nearest_cells
 from unbend.index.cells.partition import (
     Ranking,
     by_cell,
     cell_count,
-    enough,
     kmeans,
-    probe_count,
     ranked,
 )
 from unbend.index.cells.sketch import LONGEST_SHORTLIST, Sketched, Sketcher
 from unbend.index.descent import descent_work, linked, nn_descent
 from unbend.index.exact import ExactIndex
-from unbend.index.recall import TIE, first_good_enough, shortfall
+from unbend.index.recall import TIE, first_good_enough
 from unbend.index.scans.pairs import rerank
 from unbend.runtime.jit import Array
 from unbend.runtime.lanes.top_k import unpack
@@ -34,73 +33,13 @@ _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 512)  # multiply-adds to spend on the 
 # Sketches are not trusted below this share of the least fidelity of nearly all of the sample.
 _FAINT, _NEARLY_ALL = 0.8, 0.995
 
-# Shares of the true neighbours that lie in the cells scanned:
-_SURE_RECALL = 0.6  # by every query, before it knows its radius
-_ROUGH_RECALL = 0.75  # before descent, which can usually reach the promise from there
-_USUAL_RECALL = 0.975  # without descent
-_LOOK_AHEAD = 1.3  # times the centres that hold such a share are ranked at once
-_USUAL_RADIUS = 0.9  # the quantile beyond which a neighbourhood counts as wide
-_LEAST_REACH = 0.5  # the fewest cells may serve the whole sample, but not a group outside it
+_ROUGH_RECALL = 0.75  # of the neighbours; from there, descent can usually reach the promise
 _FURTHER = 1.2  # times the reach, with twice the cells, whenever the sample shows too little recall
 
 _WORTHWHILE = 0.4  # of the recall that is missing; if a round gains less, scanning does better
 # A single pair's distance costs about this many of a scan's, and as much as so many columns more.
 _PAIR_COST, _PAIR_OVERHEAD = 4.5, 130
 _USUAL_ROUNDS = 3  # of descent, which must cost less than the scanning that they spare
-
-
-@dataclass(frozen=True)
-class _Truth:
-    """The exact neighbours of some rows, without the rows themselves."""
-
-    sample: Array
-    indices: Array
-    radii: Array
-    scanned_radii: Array  # the same among the sketches, if there are any
-    kept: Array | bool = True  # which of them a shortlist of sketches holds
-    unseen: float = 0.0  # the share of the true ones that they may lack
-
-    @classmethod
-    def of(cls, exact: ExactIndex, sample: Array, k: int, workers: Workers) -> "_Truth":
-        indices, squared = exact.query(exact.rows[sample], k, workers)
-        return cls(sample, indices[:, 1:], squared[:, -1:] * TIE, squared[:, -1:])
-
-    def missing_recall(self, index: CellIndex, shortlists: Array, workers: Workers) -> float:
-        """Return how far the shortlists may still be from the promise. Ties count as hits."""
-        at, k = self.sample, self.indices.shape[1] + 1
-        squared = index.finish(index.rows[at], index.scanned[at], shortlists[at], k, workers)[1]
-        return shortfall(squared[:, 1:] <= self.radii) + self.unseen
-
-
-@dataclass(frozen=True)
-class _Efforts:
-    """For each true neighbour of the sample, the rank and the cost of its cell."""
-
-    ranks: Array
-    costs: Array
-    reach: Reach  # that keeps the promise without descent
-
-    @classmethod
-    def of(cls, ranking: Ranking, n_probes: int, truth: _Truth) -> "_Efforts":
-        (router, ranks, gaps), radii = ranking, truth.scanned_radii
-        wide = float(np.quantile(radii, _USUAL_RADIUS))
-        reach = Reach(0.0, wide, ranks.shape[1] + 1, _centres_to_rank(ranks, _USUAL_RECALL))
-        costs = np.where(ranks < n_probes, 0, reach.costs(gaps.astype(float), ranks, radii))
-        limit = max(enough(costs, truth.kept, router), _LEAST_REACH)
-        return cls(ranks, costs, reach._replace(limit=limit))
-
-    def rough(self, recall: float) -> Reach:
-        """Return a reach whose cells hold about this share of the neighbours."""
-        if recall >= _USUAL_RECALL:
-            return self.reach
-        limit = np.clip(np.quantile(self.costs, recall), _LEAST_REACH, self.reach.limit)
-        ranked = min(2 * _centres_to_rank(self.ranks, recall), self.reach.ranked)
-        return self.reach._replace(limit=float(limit), ranked=ranked)
-
-
-def _centres_to_rank(ranks: Array, recall: float) -> int:
-    """Round up, since whole vectors cost no more."""
-    return WIDTH * int(_LOOK_AHEAD * np.quantile(ranks, recall) / WIDTH + 1)
 
 
 def _places_in(listed: Array, indices: Array) -> Array:
@@ -132,7 +71,7 @@ def _true_neighbors(
 
 def _sketched(
     rows: Array, sample: Array, k: int, sketcher: Sketcher, workers: Workers
-) -> tuple[Sketched, _Truth] | None:
+) -> tuple[Sketched, Truth] | None:
     """Return sketches and the sample's neighbours, if a short shortlist of sketches holds those.
 
     The nearest rows of a very long shortlist stand for the truth. If sketches misled, these would
@@ -151,17 +90,17 @@ def _sketched(
     radii, unseen = squared[:, k - 1 : k], float(np.mean(places >= longest))
     ratios = radii / true[:, -1:].astype(float) * sketcher.step**2
     fidelity, faint = float(np.median(ratios)), float(_FAINT * np.quantile(ratios, 1 - _NEARLY_ALL))
-    truth = _Truth(sample, indices[:, 1:], true[:, -1:] * TIE, radii, places < length, unseen)
+    truth = Truth(sample, indices[:, 1:], true[:, -1:] * TIE, radii, places < length, unseen)
     return Sketched(sketcher, sketches, max(1.0, length / k), fidelity, faint), truth
 
 
 def _cut_into_cells(
     exact: ExactIndex,
     sketched: Sketched | None,
-    truth: _Truth,
+    truth: Truth,
     rng: np.random.Generator,
     workers: Workers,
-) -> tuple[CellIndex, Array, _Efforts]:
+) -> tuple[CellIndex, Array, Efforts]:
     """Sort the rows and sketches by cell, in place. Return their index, order and efforts."""
     rows, measure = exact.rows, exact.measure
     scanned = rows if sketched is None else sketched.sketches
@@ -175,14 +114,15 @@ def _cut_into_cells(
         return ranked(router, sample, cells[truth.indices], workers)
 
     _, ranking = workers.together(lambda: reorder_on(workers, rows, order), plan)
-    n_probes = probe_count(np.quantile(ranking.ranks, _SURE_RECALL), router)
-    efforts = _Efforts.of(ranking, n_probes, truth)
-    index = CellIndex(rows, ranking.router, starts, n_probes, sketched, measure, efforts.reach)
+    efforts = Efforts.of(ranking, truth)
+    index = CellIndex(
+        rows, ranking.router, starts, efforts.n_probes, sketched, measure, efforts.reach
+    )
     return index, order, efforts
 
 
 def _attempts(
-    index: CellIndex, efforts: _Efforts, truth: _Truth, k: int, workers: Workers
+    index: CellIndex, efforts: Efforts, truth: Truth, k: int, workers: Workers
 ) -> Iterator[tuple[float, Callable[[], tuple[Array, Array]]]]:
     """Search with growing effort. Yield each shortfall, and the call that finishes those lists."""
     rows, scanned, found = index.rows, index.scanned, None
@@ -190,7 +130,7 @@ def _attempts(
     pair_cost = _PAIR_COST + _PAIR_OVERHEAD / scanned.shape[1]
     probes_per_round = pair_cost * descent_work(k - 1) * index.n_cells / len(rows)
     rough = max(_ROUGH_RECALL, float(np.mean(efforts.ranks < probes_per_round)))
-    spared = np.diff(np.quantile(efforts.ranks, [rough, max(rough, _USUAL_RECALL)]))[0]
+    spared = np.diff(np.quantile(efforts.ranks, [rough, max(rough, USUAL_RECALL)]))[0]
     descends = spared > _USUAL_ROUNDS * probes_per_round and isinstance(index.measure, Squares)
     reach = efforts.rough(rough) if descends else efforts.reach
     while True:
@@ -224,7 +164,7 @@ def approximate_neighbors(
     found = next(
         filter(None, (_sketched(rows, sample, k, one, workers) for one in sketchers)), None
     )
-    sketched, truth = found or (None, _Truth.of(exact, sample, k, workers))
+    sketched, truth = found or (None, Truth.of(exact, sample, k, workers))
     index, order, efforts = _cut_into_cells(exact, sketched, truth, rng, workers)
     moved_to = inverse(order)
     truth = replace(truth, sample=moved_to[truth.sample], indices=moved_to[truth.indices])

@@ -62,15 +62,15 @@ class Reach(NamedTuple):
     rank: int  # a radius is that of at least so many rows, as when the limit was tuned
     ranked: int  # centres that are ranked at first, which is enough for most queries
 
-    def costs(self, gaps: Array, ranks: Array, radii: Array) -> Array:
+    def costs(self, gaps: Any, ranks: Any, radii: Any) -> Any:
         """Price cells by how much further their centres are than the nearest, in the query's radii.
 
         Each further cell gains less. The widest neighbourhoods are those of rare groups, whose
-        rows lie far out in their cells, so these go further.
+        rows lie far out in their cells, so these go further. It takes float32 arrays or tensors.
         """
         radii = radii.clip(_TINY, _HUGE)
-        scales = radii * (radii / np.float32(max(self.wide, _TINY))).clip(1, _MOST_LENIENCY)
-        return gaps * np.sqrt(ranks + 1, dtype=np.float32) / scales
+        scales = radii * (radii / max(self.wide, _TINY)).clip(1, _MOST_LENIENCY)
+        return gaps * (ranks + 1) ** 0.5 / scales
 
 
 class Shortlists(NamedTuple):
@@ -162,7 +162,10 @@ class CellIndex(Index):
             """Count the cells from this rank on that are within reach."""
             if reach is None:
                 return np.zeros(n, int)
-            gaps, ranks = centres[:, first:] - centres[:, :1], np.arange(first, count)
+            gaps, ranks = (
+                centres[:, first:] - centres[:, :1],
+                np.arange(first, count, dtype=np.float32),
+            )
             with np.errstate(over="ignore", invalid="ignore"):
                 costs = reach.costs(gaps, ranks, unit * radii(lists, k))
             return np.count_nonzero(costs <= reach.limit, axis=1)

@@ -18,7 +18,7 @@ from unbend.runtime.threads import Workers
 _CELLS_PER_ROOT = 2  # cells per square root of the rows: balances choosing and scanning them
 _LARGEST_CELL = 200  # rows, on average, so that the work for a query hardly grows with the data
 # The cells only route a search, so rough ones do: more of either gains under 1% of recall.
-_SAMPLE_PER_CENTRE, _ITERATIONS = 20, 3
+SAMPLE_PER_CENTRE, ITERATIONS = 20, 3
 # A row's own cell may hold most of its neighbours, but the few beyond it hold the graph together.
 FEWEST_PROBES = 4
 _CELL_RECALL = 0.965  # the least share of true neighbours that the probed cells should hold
@@ -50,12 +50,12 @@ def kmeans(
     rows: Array, count: int, measure: Measure, rng: np.random.Generator, workers: Workers
 ) -> Router:
     """Index `count` centres of rows or sketches, found by Lloyd's iterations on a sample."""
-    size = min(len(rows), _SAMPLE_PER_CENTRE * count)
+    size = min(len(rows), SAMPLE_PER_CENTRE * count)
     sample = rows[rng.choice(len(rows), size, replace=False)]
     centres = sample[:count].copy()
     if not isinstance(measure, DISCRETE):
         values = coordinates(sample).astype(np.float32, copy=False)
-        for _ in range(_ITERATIONS):
+        for _ in range(ITERATIONS):
             labels = nearest_cells(sample, _router(centres, measure, rng, workers), workers)
             ones = np.ones(size, np.float32)
             members = sp.csc_array((ones, labels, np.arange(size + 1)), shape=(count, size))

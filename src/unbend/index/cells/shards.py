@@ -14,10 +14,9 @@ from unbend.index.cells.index import CellIndex, Router, probes_of
 from unbend.index.cells.sketch import coordinates
 from unbend.linalg.pca import principal_axes
 from unbend.runtime.jit import Array
-from unbend.runtime.lanes.top_k import NO_ROW, renumbered
 from unbend.runtime.threads import start_workers
 
-_QUERIES = 8192  # scanned at once
+QUERIES_AT_ONCE = 8192
 _SPLIT_SAMPLE, _SPLIT_ITERATIONS = 2000, 3
 
 
@@ -66,9 +65,9 @@ class ShardPlan:
 
     def routed(self, numbers: Array, rows: Array) -> Piece:
         probes = np.empty((len(rows), self.n_probes), np.int32)
-        for lo in range(0, len(rows), _QUERIES):
-            probes[lo : lo + _QUERIES] = probes_of(
-                rows[lo : lo + _QUERIES], self.router, self.n_probes
+        for lo in range(0, len(rows), QUERIES_AT_ONCE):
+            probes[lo : lo + QUERIES_AT_ONCE] = probes_of(
+                rows[lo : lo + QUERIES_AT_ONCE], self.router, self.n_probes
             )
         return Piece(numbers, rows, probes)
 
@@ -92,17 +91,9 @@ class ShardPlan:
             for share in shares
         ]
 
-    def answer(self, home: Piece, *pieces: Piece) -> tuple[Array, Array]:
-        """Return the numbers of the pieces' rows, and the keys of their nearest in this shard."""
-        queries = assembled(*pieces)
-        keys = np.full((len(queries.rows), self.k), NO_ROW)
+    def index_of(self, home: Piece) -> CellIndex:
         starts = np.searchsorted(home.numbers, self.starts)
-        index = CellIndex(home.rows, self.router, starts, self.n_probes, None, self.space.measure)
-        for lo in range(0, len(keys) if len(home.rows) else 0, _QUERIES):
-            at = slice(lo, lo + _QUERIES)
-            found = index.scan_cells(queries.probes[at], queries.rows[at], home.rows, self.k)
-            keys[at] = renumbered(found[:, : self.k], home.numbers)
-        return queries.numbers, keys
+        return CellIndex(home.rows, self.router, starts, self.n_probes, None, self.space.measure)
 
 
 def assembled(*pieces: Piece) -> Piece:

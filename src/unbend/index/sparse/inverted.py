@@ -5,7 +5,7 @@ sums along the lists of rows that hold their columns, shortlist by the result, a
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -170,6 +170,9 @@ class InvertedIndex(Index):
     rows: SparseRows
     measure: Measure
     negated: int  # a column whose squared difference is taken off, or -1
+
+    def among(self, targets: Array) -> Index:
+        return replace(self, rows=self.rows[targets])
 
     def own_sums(self, rows: Compressed) -> Array:
         """Return the two sums of each row against a row of zeros, in whole panels."""

@@ -38,6 +38,11 @@ def unpack(lists: Array, k: int) -> tuple[Array, Array]:
     return halves[:, 0 : 2 * k : 2].copy(), halves[:, 1 : 2 * k : 2].view(np.float32).copy()
 
 
+def packed(indices: Array, squared: Array) -> Array:
+    """The inverse of `unpack`."""
+    return np.stack([indices, squared.view(np.int32)], axis=2).view(np.int64)[..., 0]
+
+
 def radii(lists: Array, k: int) -> Array:
     """Return the squared distance of each list's `k`-th key, as a column."""
     return lists.view(np.float32)[:, 2 * k - 1 : 2 * k]
