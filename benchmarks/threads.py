@@ -64,7 +64,7 @@ class _CriticalPath:
     def run_rounds(
         self, task: Any, first: int, end: int, per_round: int, _: Any, *args: Any
     ) -> None:
-        from unbend.runtime.rounds import run_rounds
+        from unbend.runtime.lanes.rounds import run_rounds
 
         began = self.clock()
         run_rounds(task, first, end, per_round, self, *args)

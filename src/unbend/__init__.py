@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from unbend import datasets, plot, preprocessing, quality, stages
+    from unbend.compact.model import CompactMap
+    from unbend.estimators.aligned import AlignedUMAP
     from unbend.estimators.eigenmaps import LaplacianEigenmaps
     from unbend.estimators.exact_umap import ExactUMAP
     from unbend.estimators.isomap import Isomap
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "UMAP",
+    "AlignedUMAP",
+    "CompactMap",
     "ConvergenceError",
     "ExactUMAP",
     "Isomap",
@@ -40,6 +44,8 @@ __all__ = [
 # Names load on first use, so that importing the package loads neither NumPy nor Numba.
 _HOMES = {
     "UMAP": "estimators.umap",
+    "AlignedUMAP": "estimators.aligned",
+    "CompactMap": "compact.model",
     "Isomap": "estimators.isomap",
     "LaplacianEigenmaps": "estimators.eigenmaps",
     "ManifoldSculpting": "estimators.sculpting",
@@ -52,11 +58,17 @@ _HOMES = {
     "landmark_start": "methods.standalone",
     "nearest_neighbors": "methods.standalone",
 }
+# For those who come from umap-learn.
+_INSTEAD = {
+    "ParametricUMAP": ". Fit a UMAP, and call its compact() for a network that places new rows.",
+    "load_ParametricUMAP": ". unbend.load opens what compact().save(path) wrote.",
+    "validation": ". The scores of a map are in unbend.quality.",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in (*__all__, "anndata", "dask"):  # these need extras, so `import *` omits them
-        raise AttributeError(f"module 'unbend' has no attribute {name!r}")
+        raise AttributeError(f"module 'unbend' has no attribute {name!r}{_INSTEAD.get(name, '')}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"unbend.{_HOMES[name]}"), name)
     return importlib.import_module(f"unbend.{name}")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.seeds import generator
 
 

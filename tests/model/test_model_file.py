@@ -185,3 +185,10 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
         model.save(tmp_path / "missing" / "model")
     with pytest.raises(NotFittedError):
         unbend.UMAP().save(path)
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("others/*.unbend")), ids=lambda p: p.stem)
+def test_aligned_and_compact_files_open(path):
+    expected = np.load(path.with_suffix(".npz"))
+    positions = unbend.load(path).transform(expected["X"])
+    np.testing.assert_allclose(positions, expected["positions"], 0, 1e-3 * positions.std())

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,7 +19,9 @@ from threadpoolctl import threadpool_info
 
 import unbend
 from unbend.runtime import threads
+from unbend.runtime.lanes.rounds import run_rounds
 from unbend.runtime.numba_internals import get_host_cpu_features
+from unbend.runtime.threads import start_workers
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or signals")
 
@@ -267,3 +270,12 @@ def test_other_peoples_named_tuples_are_left_alone():
     unbend.UMAP().fit(curved(50, 3))
     pair = collections.namedtuple("Pair", "pull add")
     assert numba.njit(lambda one: one.pull + one.add)(pair(1, 2)) == 3
+
+
+def test_a_failure_in_one_thread_ends_the_rounds_of_all():
+    def task(tickets):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+
+    with start_workers(2) as workers, pytest.raises(KeyboardInterrupt):
+        run_rounds(task, 0, 10, 2, workers)

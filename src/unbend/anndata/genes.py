@@ -11,7 +11,7 @@ from unbend.anndata.keys import in_memory, loadings_key
 from unbend.data.sample import dense
 from unbend.preprocessing.counts import GENE_TYPE
 from unbend.preprocessing.loadings import Alignment, Expression, Genes, Loadings
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 COUNTS_SCALING = ["log_mean", "log_std"]  # in `var`, where the command prepared counts
 

@@ -14,7 +14,7 @@ from unbend.estimators.umap import UMAP
 from unbend.methods.pca_novelty import allowing_for_pca
 from unbend.methods.standalone import nearest_neighbors
 from unbend.model.votes import vote
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _UNMATCHED_CONFIDENCE = 0.5  # the most that an unmatched cell keeps of its vote
 

@@ -10,7 +10,7 @@ from unbend.anndata.genes import COUNTS_SCALING
 from unbend.anndata.keys import loadings_key
 from unbend.anndata.tools import neighbors
 from unbend.preprocessing.counts import Counts
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.warn import warn
 
 _OWN_KEY = "unbend"  # for what would replace something of the input's

@@ -14,7 +14,7 @@ from unbend.graph.edges import weighted_sums
 from unbend.linalg.pca import principal_axes, project
 from unbend.methods.pca_novelty import dense_sample
 from unbend.methods.standalone import nearest_neighbors
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers, start_workers
 
 _NEIGHBORS = 15

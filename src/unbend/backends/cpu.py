@@ -21,7 +21,7 @@ from unbend.layout.curve import AnyCurve
 from unbend.layout.epoch import Schedule
 from unbend.layout.exact import TiledRing
 from unbend.layout.terms import Objective
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 

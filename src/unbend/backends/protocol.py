@@ -14,7 +14,7 @@ from unbend.layout.curve import AnyCurve
 from unbend.layout.epoch import Schedule
 from unbend.layout.exact import Ring
 from unbend.layout.terms import Objective
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 
 class Backend(GraphSteps, Protocol):

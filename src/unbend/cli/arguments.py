@@ -153,6 +153,18 @@ def _transform(command: Any) -> None:
     command.add_argument("--novelty", action="store_true", help="add it: above 1 is unfamiliar")
     summary = "give new rows these labels of their nearest training rows, with a confidence"
     command.add_argument("--labels", action="append", default=[], metavar="NAMES", help=summary)
+    _new_rows(command)
+
+
+def _update(command: Any) -> None:
+    command.add_argument("model", metavar="MODEL", help="a file of a UMAP, which is replaced")
+    command.add_argument("-o", "--output", metavar="OUT", help=f"the new rows' part of {_OUTPUT}")
+    command.add_argument("--pin", action="store_true", help="keep the old rows exactly in place")
+    command.add_argument("--save-model", metavar="FILE", help="write here, and leave MODEL alone")
+    _new_rows(command)
+
+
+def _new_rows(command: Any) -> None:
     command.add_argument("--device", default="cpu", help=PARAMETERS["device"][1])
     command.add_argument("--n-jobs", type=int, default=-1, help=PARAMETERS["n_jobs"][1])
     _input(command)
@@ -192,6 +204,7 @@ def parser() -> argparse.ArgumentParser:
     for name, add_arguments, summary in (
         ("embed", _embed, "make the map of a file"),
         ("transform", _transform, "place new rows in a saved map"),
+        ("update", _update, "add rows to a saved map, which makes room for them"),
         ("score", _score, "say how far a map can be trusted, and what marks a group in it"),
         ("plot", _plot, "draw a map, as a picture or as a page to explore"),
         ("demo", _demo, "map the digits and a Swiss roll, print times and scores, and draw them"),
@@ -199,6 +212,7 @@ def parser() -> argparse.ArgumentParser:
         usage = {
             "embed": "INPUT -o OUT",
             "transform": "MODEL INPUT -o OUT",
+            "update": "MODEL INPUT",
             "score": "INPUT MAP",
             "plot": "MAP -o OUT",
         }

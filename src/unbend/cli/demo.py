@@ -10,8 +10,8 @@ from unbend.datasets import swiss_roll
 from unbend.estimators.umap import UMAP
 from unbend.plot import scatter
 from unbend.quality import scores, unrolled
+from unbend.runtime.arrays import Array
 from unbend.runtime.drafts import replacing
-from unbend.runtime.jit import Array
 
 _ROLL_ROWS = 50_000
 _WARM_UP_ROWS = 500

@@ -15,7 +15,7 @@ from unbend.io.joining import annotations
 from unbend.io.maps import read_map
 from unbend.io.numbers import NumberReader, as_numpy, filled, is_text
 from unbend.io.rows import Columns, Rows
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 PICTURES = ".png", ".svg", ".pdf", ".html"
 # Ids such as 007 or +4917, and words such as True, read better as they are.

@@ -16,7 +16,7 @@ from unbend.io.rows import Rows
 from unbend.preprocessing.codecs import Preparation
 from unbend.preprocessing.counts import COUNTS_PER_CELL, Counts, learn_counts
 from unbend.preprocessing.table import TableEncoding, learn_encoding
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import start_workers
 from unbend.runtime.warn import warn
 

@@ -20,7 +20,7 @@ from unbend.io.rows import Options, Rows, joined, silence, unnamed
 from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
 from unbend.model.file import read_map_file
 from unbend.preprocessing.categories import coded
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.text import listed
 from unbend.runtime.threads import start_workers
 

@@ -26,13 +26,14 @@ from unbend.model.fitted import FittedMap
 from unbend.model.votes import vote
 from unbend.preprocessing.categories import UNSEEN
 from unbend.preprocessing.source import Labels, Source
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _VOTERS = 15
 
 
 def blocks_for(fitted: FittedMap, arguments: argparse.Namespace, say: Say) -> Iterator[Prepared]:
     """Yield the input's rows with the features that the map expects, in its order."""
+    fitted.check_has_rows()
     preparation, names = fitted.preparation, fitted.feature_names
     levels, genes = getattr(preparation, "levels", {}), getattr(preparation, "genes", None)
     expected = Expected(names, fitted.n_features, fitted.source or Source(), levels, genes)
@@ -59,9 +60,13 @@ def _labels(fitted: FittedMap, requests: list[str]) -> dict[str, Labels]:
 
 def _found(
     fitted: FittedMap, X: Any, labels: dict[str, Labels], novelty: bool, backend: Backend
-) -> dict[str, Array]:
-    """Return what is to be said of each row besides its place."""
-    found = {"novelty": fitted.novelty(X, backend)} if novelty else {}
+) -> tuple[Array, dict[str, Array]]:
+    """Return each row's place, and what else is to be said of it."""
+    found = {}
+    if novelty:
+        points, found["novelty"] = fitted.with_novelty(X, backend)
+    else:
+        points = fitted.transform(X, backend)
     voters = fitted.nearest(X, _VOTERS, backend) if labels else None
     for name, (codes, levels) in labels.items():
         winners, confidence = vote(codes[voters])
@@ -69,7 +74,7 @@ def _found(
             name: np.array([*levels, None], object)[winners],
             f"{name}_confidence": confidence,
         }
-    return found
+    return points, found
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -86,8 +91,7 @@ def run(arguments: argparse.Namespace) -> None:
         with naming(f"{arguments.input}, from {rows.place} {rows.numbers[0]}"):
             # A block without any value still needs results of the right kinds.
             X = data.features(used, arguments.n_jobs) if count else np.ones((1, plain.n_features))
-            points = plain.transform(X := as_matrix(X), backend)
-            found = _found(plain, X, labels, arguments.novelty, backend)
+            points, found = _found(plain, as_matrix(X), labels, arguments.novelty, backend)
         extras |= {name: spread_out(values[:count], used, n) for name, values in found.items()}
         tally.update(rows=n, placed=count, filled=int(np.count_nonzero(gaps[used])))
         bar.update(n)

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 
 def _opened(path: str) -> Any:

@@ -25,7 +25,7 @@ from unbend.methods.pipeline import fit_map, method_named
 from unbend.methods.settings import MethodSettings
 from unbend.model.by_hash import PositionsByHash
 from unbend.model.fitted import FittedMap
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.rules import NONE, whole
 from unbend.runtime.seeds import generator
 from unbend.runtime.threads import cores, thread_count

@@ -14,7 +14,7 @@ from unbend.dask.arrays import as_rows
 from unbend.data.checks import as_matrix
 from unbend.model.file import read_map_file
 from unbend.model.fitted import FittedMap
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 
 def check_not_overridden(estimator: Any, method: str) -> None:

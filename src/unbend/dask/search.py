@@ -15,15 +15,15 @@ from unbend.dask.arrays import blocks_of, gathered
 from unbend.data.repeats import inverse
 from unbend.data.space import DenseSpace
 from unbend.index.cells.first_pass import BlockSummary, FirstPass
-from unbend.index.cells.index import nearest_cells
-from unbend.index.cells.partition import by_cell, cell_count, enough, kmeans, probe_count, ranked
+from unbend.index.cells.index import by_cell, nearest_cells
+from unbend.index.cells.partition import cell_count, enough, kmeans, probe_count, ranked
 from unbend.index.cells.shards import Piece, ShardPlan, assembled, shards_of_cells
 from unbend.index.exact import ExactIndex
 from unbend.index.recall import TIE, first_good_enough, shortfall
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.index.search import lists_of
 from unbend.linalg.pca import principal_axes
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.top_k import NO_ROW, renumbered, unpack
 from unbend.stages.run import Run
 

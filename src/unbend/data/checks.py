@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from unbend.data.device_rows import DeviceRows, is_tensor
 from unbend.data.sample import dense
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 LARGEST_COORDINATE = 1e30  # of a map, well inside float32
 MOST_COMPONENTS = 256  # kernels are unrolled over the components, so compile time grows with them

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.seeds import mix
 
 # A whole number below this stands for itself. Other values are numbered by the floats above it.

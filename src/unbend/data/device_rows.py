@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.ops import fold
 
 _BLOCK_VALUES = 1 << 24

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from unbend.data import measures
 from unbend.data.codes import code_table, encoded
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _SQUARED = "sqeuclidean", "cosine", "correlation"  # these are themselves squared distances
 DIRECTIONAL = "cosine", "correlation", "hellinger"  # their rows lie on the unit sphere

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from unbend.data.metrics import Metric, check_finite
 from unbend.data.space import BLOCK_VALUES, LARGEST, Space, unit_scale
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.top_k import NO_ROW
 from unbend.runtime.threads import Workers
 

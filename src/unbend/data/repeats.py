@@ -4,10 +4,12 @@ import functools
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from unbend.data.device_rows import DeviceRows
 from unbend.data.sparse_rows import SparseRows
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import kernel
 from unbend.runtime.seeds import mix
 from unbend.runtime.threads import Workers, block_rows
 
@@ -84,6 +86,14 @@ def reorder_on(workers: Workers, rows: Array, order: Array) -> None:
     moved, block = np.empty_like(rows), 1 << 14
     workers.run(lambda lo, hi: rows.take(order[lo:hi], 0, moved[lo:hi], "clip"), len(rows), block)
     workers.run(lambda lo, hi: np.copyto(rows[lo:hi], moved[lo:hi]), len(rows), block)
+
+
+def stacked(first: Any, second: Any) -> Any:
+    """Return two sets of stored rows as one, on the host."""
+    if isinstance(first, SparseRows):
+        return SparseRows(sp.vstack([first.matrix, second.matrix], format="csr"))
+    both = aligned((len(first) + len(second), first.shape[1]), first.dtype)
+    return np.concatenate([first, second], out=both)
 
 
 def inverse(order: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _USUAL_ROWS = 20_000  # enough for medians, variable genes and principal axes
 

@@ -12,8 +12,8 @@ from unbend.data.measures import Measure
 from unbend.data.metrics import DIRECTIONAL, Metric, check_finite
 from unbend.data.sample import dense
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array, kernel, read_only
-from unbend.runtime.lanes.memory import aligned
+from unbend.runtime.arrays import Array, aligned, read_only
+from unbend.runtime.jit import kernel
 from unbend.runtime.threads import Workers
 from unbend.runtime.warn import warn
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from unbend.data.space import LARGEST
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.seeds import mix
 
 Compressed = tuple[Array, Array, Array]

@@ -12,8 +12,7 @@ from unbend.data.metrics import BINARY, DIRECTIONAL, Metric, check_finite, roots
 from unbend.data.space import BLOCK_VALUES, LARGEST, ROOMY, Space, too_wide, unit_scale
 from unbend.data.sparse_rows import SparseRows, matrix_entries, matrix_from
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
-from unbend.runtime.lanes.memory import aligned
+from unbend.runtime.arrays import Array, aligned
 from unbend.runtime.seeds import mix
 from unbend.runtime.threads import Workers
 

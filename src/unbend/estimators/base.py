@@ -12,17 +12,20 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from unbend.backends.choose import start_backend
+from unbend.compact.model import CompactMap
 from unbend.data.checks import as_map, as_matrix
 from unbend.estimators.inputs import validated
 from unbend.graph.export import Weights
+from unbend.methods.compacting.units import compact
 from unbend.methods.pipeline import fit_map, with_preparation
 from unbend.methods.settings import MethodSettings
 from unbend.model.file import write_map
 from unbend.model.fitted import FittedMap
 from unbend.preprocessing.transformers import Preprocessor, TableEncoder, fitted_transformer
-from unbend.runtime.jit import Array
-from unbend.runtime.rules import NONE, of_type
+from unbend.runtime.arrays import Array
+from unbend.runtime.rules import NONE, of_type, whole
 from unbend.runtime.threads import start_workers
+from unbend.stages.run import start_run
 
 
 class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -56,7 +59,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             "n_connected_components_": fitted.n_pieces,
             "stage_seconds_": fitted.stage_seconds,
         }
-        self.__dict__.pop("feature_names_in_", None)
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
         if fitted.feature_names is not None:
             attributes["feature_names_in_"] = np.array(fitted.feature_names, object)
         self.__dict__.update(attributes)
@@ -119,11 +123,12 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return fitted_transformer(preparation, fitted.feature_names, self.preprocessor)
 
     def _new_rows(self, X: Any) -> Any:
+        self._map.check_has_rows()
         if (preprocessor := self.preprocessor_) is None:
             return validated(X, self, reset=False)
         return as_matrix(preprocessor.checked(X))
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any, return_novelty: bool = False) -> Any:
         """Place rows in the map.
 
         A row's position depends on the model and that row alone. A training row gets its position
@@ -132,13 +137,16 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+        return_novelty : bool, default=False
+            Return a pair: the positions, and the result of `novelty` from the same search.
 
         Returns
         -------
         array of shape (n_rows, n_components), of the dtype of `embedding_`
         """
+        place = self._map.with_novelty if return_novelty else self._map.transform
         with start_backend(self.device, self.n_jobs) as backend:
-            return self._map.transform(self._new_rows(X), backend)
+            return place(self._new_rows(X), backend)
 
     def novelty(self, X: Any) -> Array:
         """Score how far each row lies from the training data. Above 1 means unusually far.
@@ -157,6 +165,25 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         with start_backend(self.device, self.n_jobs) as backend:
             return self._map.novelty(self._new_rows(X), backend)
 
+    def compact(self, max_units: int | None = None, random_state: Any = 0) -> CompactMap:
+        """Train a small network that stands in for `transform`, and holds no training row.
+
+        Parameters
+        ----------
+        max_units : int, optional
+            Each unit is the mean of about ten rows. By default there are as many as fit 1.7 MB, but
+            from 2,500 to 10,000, if the rows suffice.
+        random_state : int, RandomState, Generator or None, default=0
+
+        Returns
+        -------
+        CompactMap
+            With `transform`, `novelty`, `save`, `to_onnx` and `agreement_`.
+        """
+        (whole(1) | NONE).check("max_units", max_units)
+        with start_run(random_state, self.n_jobs) as run:
+            return compact(self._map, max_units, run)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `unbend.load` reads.
 
@@ -166,12 +193,16 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         ----------
         path : str or path
         """
+        write_map(path, self.get_map())
+
+    def get_map(self) -> FittedMap:
+        """Return `map_` with the estimator's present parameters, as `save` writes it."""
         parameters = self.get_settings().parameters()
         if self.preprocessor is not None:
             own = self.preprocessor.get_params().items()
             parameters["preprocessor"] = {n: np.asarray(value, object).tolist() for n, value in own}
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
-        write_map(path, replace(self._map, parameters=parameters, output=output))
+        return replace(self._map, parameters=parameters, output=output)
 
     @property
     def _n_features_out(self) -> int:

@@ -33,7 +33,6 @@ _IGNORED = {
 }
 # These ask for something that unbend lacks, unless they have this value.
 _FIXED = {
-    "output_dens": False,
     "output_metric": "euclidean",
     "output_metric_kwds": None,
     "target_metric_kwds": None,
@@ -42,13 +41,19 @@ _FIXED = {
     "umato_global_epochs": None,
     "umato_n_hubs": None,
 }
+_INSTEAD = {
+    "output_metric": " Maps are flat. For more room than a plane, pass n_components=3.",
+    "transform_mode": " For a graph of new rows, use unbend.NeighborsTransformer.",
+}
 
 
 def _own_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     """Return the arguments that unbend has a parameter for."""
     for name, only in _FIXED.items():
         if ((value := arguments.get(name, only)) or None) != (only or None):
-            raise ValueError(f"unbend does not support {name}={value!r}, only {only!r}.")
+            raise ValueError(
+                f"unbend does not support {name}={value!r}, only {only!r}.{_INSTEAD.get(name, '')}"
+            )
     return {name: arguments[name] for name in arguments if name not in {*_IGNORED, *_FIXED}}
 
 

@@ -8,7 +8,7 @@ from sklearn.utils.validation import validate_data
 
 from unbend.data.checks import as_matrix, with_plain_gaps
 from unbend.data.device_rows import is_tensor
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 
 def _check_column_order(X: Any, fitted: Array | None) -> None:

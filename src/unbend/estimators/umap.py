@@ -2,11 +2,16 @@
 
 from typing import Any, Self
 
-from unbend.data.checks import as_map
+from unbend.data.checks import as_map, as_matrix
 from unbend.estimators.base import FuzzyEmbedder
 from unbend.estimators.ignored_arguments import ignoring_tuning_arguments
-from unbend.methods import umap
+from unbend.methods import combining, umap
+from unbend.methods.updating import update
 from unbend.model.fitted import FittedMap
+from unbend.runtime.rules import FLAG
+from unbend.runtime.threads import start_workers
+
+_RADII = {"rad_orig_": "radii.data", "rad_emb_": "radii.map"}
 
 
 class UMAP(FuzzyEmbedder):
@@ -64,6 +69,13 @@ class UMAP(FuzzyEmbedder):
     dens_lambda, dens_frac, dens_var_shift : float, default=2.0, 0.3, 0.1
         The strength of that aim, the final share of the epochs that pursue it, and a floor under
         the variance of the map's radii.
+    output_dens : bool, default=False
+        Also measure each row's local radius. `fit_transform` then returns the map, `rad_orig_`
+        and `rad_emb_`.
+    pins : array of shape (n_rows, n_components), optional
+        Positions that chosen rows keep, in the map's own units. Free rows hold NaN.
+    pin_strength : float or array of shape (n_rows,), optional
+        Only draw those rows towards their pins. At 1, a pin pulls as all of a row's edges do.
     nn_method : {"auto", "exact", "kd_tree", "brute_force", "approximate"}, default="auto"
         See `nearest_neighbors`.
     precomputed_knn : (indices, distances), Neighbors or sparse matrix, optional
@@ -93,6 +105,9 @@ class UMAP(FuzzyEmbedder):
         The symmetric fuzzy graph. A repeated row has one edge, to its first occurrence.
     n_connected_components_ : int
         Pieces of the neighbour graph. Distances between pieces in the map mean little.
+    rad_orig_, rad_emb_ : float32 array of shape (n_rows,)
+        With `output_dens`, the logarithm of each row's mean squared distance to its neighbours,
+        in the data and in the map.
     a_, b_ : float
         The curve that was used.
     n_epochs_ : int
@@ -113,8 +128,67 @@ class UMAP(FuzzyEmbedder):
     __init__ = ignoring_tuning_arguments(umap.Settings.__init__)
     set_params = ignoring_tuning_arguments(FuzzyEmbedder.set_params)
     fit = ignoring_tuning_arguments(FuzzyEmbedder.fit)
-    fit_transform = ignoring_tuning_arguments(FuzzyEmbedder.fit_transform)
     transform = ignoring_tuning_arguments(FuzzyEmbedder.transform)
+
+    @ignoring_tuning_arguments
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Make the map of `X`, and return a copy of `embedding_`, or three under `output_dens`.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+        """
+        names = (
+            ["embedding_", *_RADII]
+            if self.fit(X, y).get_params()["output_dens"]
+            else ["embedding_"]
+        )
+        first, *radii = (getattr(self, name).copy() for name in names)
+        return (first, *radii) if radii else first
+
+    @ignoring_tuning_arguments
+    def update(self, X: Any, y: Any = None, *, pin: bool = False) -> Self:
+        """Add rows to the map, after those that it has. If that fails, the model stays as it was.
+
+        Unlike with `transform`, a new kind of row gets a place of its own. Old rows stay close to
+        their positions, and those with no new neighbour keep them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new, n_features)
+            Under `metric="precomputed"`, their distances to the old rows and then to each other.
+        y : array-like of shape (n_new,), optional
+            Their labels. It may also hold those of all rows, old and new.
+        pin : bool, default=False
+            Keep every old row's position, bit for bit.
+        """
+        FLAG.check("pin", pin)
+        fitted, running = self._map, {"n_jobs": self.n_jobs, "device": self.device}
+        X = as_matrix(X) if fitted.data.space.metric.name == "precomputed" else self._new_rows(X)
+        if fitted.preparation is not None:
+            with start_workers(self.n_jobs) as workers:
+                X = fitted.preparation(X, workers)
+        return self.set_map(update(fitted, X, y, bool(pin), **running))
+
+    def __mul__(self, other: "UMAP") -> Self:
+        """Map rows that two models share, with those close that are close in both."""
+        return self._combined(other, combining.intersection)
+
+    def __add__(self, other: "UMAP") -> Self:
+        """Map rows that two models share, with those close that are close in either."""
+        return self._combined(other, combining.union)
+
+    def __sub__(self, other: "UMAP") -> Self:
+        """Map rows that two models share, with those close that are close only in the first."""
+        return self._combined(other, combining.difference)
+
+    def _combined(self, other: Any, operation: Any) -> Any:
+        if not isinstance(other, UMAP):
+            return NotImplemented
+        running = {"n_jobs": self.n_jobs, "device": self.device}
+        fitted = combining.combined(self._map, other.get_map(), operation, **running)
+        return UMAP(**fitted.parameters).set_map(fitted)
 
     @classmethod
     def from_embedding(cls, X: Any, embedding: Any, **parameters: Any) -> Self:
@@ -143,5 +217,10 @@ class UMAP(FuzzyEmbedder):
         return model._fit(X, embedding, umap.adopt)
 
     def _attributes(self, fitted: FittedMap) -> dict[str, Any]:
-        report = fitted.report
-        return {"a_": report["curve.a"], "b_": report["curve.b"], "n_epochs_": report["n_epochs"]}
+        report, places = fitted.report, fitted.data.places
+        radii = {name: report[entry][places] for name, entry in _RADII.items() if entry in report}
+        return radii | {
+            "a_": report["curve.a"],
+            "b_": report["curve.b"],
+            "n_epochs_": report["n_epochs"],
+        }

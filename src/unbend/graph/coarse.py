@@ -4,7 +4,8 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.linalg.aggregate import aggregate
-from unbend.runtime.jit import Array, kernel, read_only
+from unbend.runtime.arrays import Array, read_only
+from unbend.runtime.jit import kernel
 from unbend.runtime.threads import Workers
 
 _BLOCKS, _LEAST_BLOCK = 64, 1024  # each block needs scratch as long as the coarse graph

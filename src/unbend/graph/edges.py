@@ -10,7 +10,8 @@ import scipy.sparse as sp
 
 from unbend.index.rows import NeighborLists
 from unbend.linalg.union_find import pieces_of
-from unbend.runtime.jit import Array, kernel, read_only
+from unbend.runtime.arrays import Array, read_only
+from unbend.runtime.jit import kernel
 from unbend.runtime.threads import Workers, block_rows
 
 _OUTLYING, _USUAL = 10, 0.99  # this multiple of this quantile of the rows' longest edges

@@ -11,7 +11,8 @@ from unbend.data.sparse_rows import matrix_entries, matrix_from
 from unbend.graph.edges import Graph
 from unbend.index.rows import IndexedRows
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.threads import serially
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from unbend.graph.edges import Graph, returned_weights, undirected
 from unbend.index.rows import NeighborLists
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.functions import exp2
-from unbend.runtime.lanes.memory import aligned, load, store
+from unbend.runtime.lanes.memory import load, store
 from unbend.runtime.lanes.ops import if_less, sqrt
 from unbend.runtime.lanes.vector import ONE, WIDTH, Lanes, full
 from unbend.runtime.threads import Workers, block_rows

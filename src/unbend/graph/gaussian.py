@@ -4,7 +4,7 @@ import numpy as np
 
 from unbend.graph.edges import Graph, either_way
 from unbend.index.rows import NeighborLists
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 _LEAST_SIGMA = 1e-18  # a distance can underflow to 0 even between distinct rows

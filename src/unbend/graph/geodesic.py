@@ -5,7 +5,8 @@ import functools
 import numpy as np
 
 from unbend.graph.edges import Graph
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.memory import prefetch
 from unbend.runtime.seeds import below, mix
 from unbend.runtime.threads import Workers

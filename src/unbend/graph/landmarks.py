@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from unbend.graph.edges import Graph
 from unbend.graph.steps import Cells, GraphSteps
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 # A sparse or noisy graph has the odd edge across a fold, but such edges are few and weak. A link
 # therefore needs this sum of squared weights: one firm edge, or several loose ones.

@@ -4,7 +4,7 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.graph.near_copies import NearCopies
-from unbend.runtime.jit import Array, read_only
+from unbend.runtime.arrays import Array, read_only
 
 
 def _ends(graph: Graph) -> tuple[Array, Array]:

@@ -13,7 +13,8 @@ from unbend.index.exact import ExactIndex
 from unbend.index.rows import IndexedRows, NeighborLists, radii_of
 from unbend.index.subset import nearest_among, searchable, unit_of
 from unbend.linalg.union_find import pieces_of
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import kernel
 from unbend.runtime.threads import Workers, block_rows
 
 # In a plane, a list's length grows by the s-th root of this after its s-th row once in 64 times.

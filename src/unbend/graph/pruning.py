@@ -7,7 +7,8 @@ from unbend.data.space import Space
 from unbend.graph.edges import Graph
 from unbend.index.rows import NeighborLists
 from unbend.linalg.union_find import pieces_of
-from unbend.runtime.jit import Array, kernel, read_only
+from unbend.runtime.arrays import Array, read_only
+from unbend.runtime.jit import kernel
 from unbend.runtime.threads import Workers, block_rows
 
 _ROUNDING = 1e-6

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
 from unbend.index.rows import NeighborLists
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.index.rows import IndexedRows
-from unbend.runtime.jit import Array, read_only
+from unbend.runtime.arrays import Array, read_only
 
 NORMS = {"l1": 1, "manhattan": 1, "l2": 2, "euclidean": 2}
 # An edge's weight is multiplied by exp(-penalty). These are umap-learn's penalties.
@@ -27,9 +27,9 @@ def unlabelled(label: Any) -> bool:
     return label is None or str(label) in ("-1", "-1.0", "nan", "<NA>")
 
 
-def classes_of(y: Any, data: IndexedRows) -> Array:
-    """Number the classes of the distinct rows. -1 is no label, or equal rows that disagree."""
-    y = _one_per_row(y, len(data.places))
+def coded_classes(y: Any, n: int) -> tuple[Array, list[Any]]:
+    """Return each row's place among the classes, or -1 for no label, and those classes."""
+    y = _one_per_row(y, n)
     if y.shape[1] != 1:
         raise ValueError("Classes need one column of y. For numbers, set target_metric='l2'.")
     numbers: dict[Any, int] = {}
@@ -41,8 +41,19 @@ def classes_of(y: Any, data: IndexedRows) -> Array:
     if any(isinstance(label, Real) and not unlabelled(label) and label % 1 for label in labels):
         raise ValueError("y has fractions, so it holds no classes. Set target_metric='l2'.")
     known = [-1 if unlabelled(x) else numbers.setdefault(x, len(numbers)) for x in labels]
-    codes = np.array(known)[codes]
-    low, high = np.full(len(data), len(numbers)), np.full(len(data), -1)
+    return np.array(known)[codes], list(numbers)
+
+
+def numbers_in(y: Any, n: int) -> Array:
+    """Return a row of numbers for each row, with NaN for those that are unknown."""
+    if (y := _one_per_row(y, n)).dtype.kind in "US":
+        raise ValueError("y holds text, so it needs target_metric='categorical'.")
+    return np.where(np.isfinite(values := y.astype(float)), values, np.nan)
+
+
+def classes_of(codes: Array, data: IndexedRows) -> Array:
+    """Return the classes of the distinct rows. -1 is no label, or equal rows that disagree."""
+    low, high = np.full(len(data), codes.max() + 1), np.full(len(data), -1)
     np.minimum.at(low, data.places[codes >= 0], codes[codes >= 0])
     np.maximum.at(high, data.places, codes)
     return np.where(low == high, high, -1)
@@ -75,14 +86,10 @@ def by_classes(graph: Graph, classes: Array, weight: float) -> Graph:
 
 
 def by_values(
-    graph: Graph, y: Any, data: IndexedRows, norm: int, weight: float, rng: np.random.Generator
+    graph: Graph, y: Array, data: IndexedRows, norm: int, weight: float, rng: np.random.Generator
 ) -> Graph:
     """Two rows count as of unlike class when their values differ as much as a random pair's do."""
-    y = _one_per_row(y, len(data.places))
-    if y.dtype.kind in "US":
-        raise ValueError("y holds text, so it needs target_metric='categorical'.")
-    values = y.astype(float)[data.firsts]
-    values[~np.isfinite(values)] = np.nan
+    values = y[data.firsts]
 
     def gaps(first: Array, second: Array) -> Array:
         return np.linalg.norm(values[first] - values[second], norm, axis=1)

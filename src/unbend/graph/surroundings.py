@@ -13,7 +13,7 @@ from unbend.graph.pruning import connected
 from unbend.graph.steps import GraphSteps
 from unbend.index.rows import IndexedRows, NeighborLists, radii_of
 from unbend.index.subset import nearest_among, searchable, unit_of
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 # A row is remote at this multiple of the radius of a row that it lists. The more rows it stands

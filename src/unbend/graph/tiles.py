@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unbend.graph.edges import Graph
-from unbend.runtime.jit import Array, kernel
-from unbend.runtime.lanes.memory import aligned, gather, load, padded_columns, scatter
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import kernel
+from unbend.runtime.lanes.memory import gather, load, padded_columns, scatter
 from unbend.runtime.lanes.ops import multiply_add
 from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, depth_of, full
 from unbend.runtime.threads import Workers

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unbend.index.scans.pairs import squared_distance
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.top_k import insert, pack
 from unbend.runtime.threads import Workers, block_rows, serially
 

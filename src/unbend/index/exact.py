@@ -8,7 +8,7 @@ from unbend.data.measures import SQUARES, Measure, cost_of
 from unbend.index.protocol import Index
 from unbend.index.scans.floats import scan_groups
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.top_k import empty_lists, unpack
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers, block_rows

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unbend.index.rows import IndexedRows, NeighborLists
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers, block_rows
 
 SPARE = 16  # rows to shortlist beyond those wanted, for the ones that float32 put out of order

@@ -1,9 +1,13 @@
 """What every kind of index can do."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self, cast
 
-from unbend.runtime.jit import Array
+import numpy as np
+
+from unbend.data.repeats import stacked
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 
@@ -22,6 +26,11 @@ class Index(ABC):
     def others(self, count: int) -> tuple[Array, Array] | None:
         """Return each row's nearest other rows, if the index holds those and not features."""
         return None
+
+    def extended(self, rows: Any, workers: Workers) -> tuple["Index", Array]:
+        """Return a new index with these rows too, and its order of the old rows and the new."""
+        both = stacked(self.rows, rows)
+        return replace(cast(Any, self), rows=both), np.arange(len(both))
 
     def among(self, targets: Array) -> "Index":
         """Return an exact index of some of the rows. Only those that are not `dense` need it."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 RECALL = 0.95  # the promise, over all rows
 _STANDARD_ERRORS = 3  # by which the sample's recall must clear the promise

@@ -10,7 +10,7 @@ from unbend.data.measures import Squares
 from unbend.data.repeats import equal_rows, row_hashes
 from unbend.data.space import DenseSpace, Space
 from unbend.index.protocol import Index
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers, start_workers
 
 NEEDS_EUCLIDEAN = "needs dense input and a metric that reduces to Euclidean."

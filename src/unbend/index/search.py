@@ -13,7 +13,7 @@ from unbend.index.cells.build import approximate_neighbors
 from unbend.index.rows import NEEDS_EUCLIDEAN, IndexedRows, NeighborLists
 from unbend.index.sparse.postings import approximate_sparse, is_worthwhile
 from unbend.index.tree import build_tree
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers, serially
 
 NN_METHODS = ("auto", "exact", "kd_tree", "brute_force", "approximate")

@@ -17,7 +17,7 @@ from unbend.index.protocol import Index
 from unbend.index.rows import IndexedRows
 from unbend.index.search import MOST_UNRESOLVED, unresolved
 from unbend.index.sparse.inverted import InvertedIndex
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 from unbend.runtime.warn import warn
 

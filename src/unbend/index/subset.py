@@ -8,7 +8,7 @@ import numpy as np
 from unbend.index.exact import ExactIndex
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.index.search import search
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.top_k import NO_ROW, renumbered, unpack
 from unbend.runtime.threads import Workers
 

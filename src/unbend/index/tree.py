@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from unbend.data.measures import SQUARES, Measure
-from unbend.data.repeats import reorder
+from unbend.data.repeats import reorder, stacked
 from unbend.data.space import LARGEST
 from unbend.index.protocol import Index
 from unbend.index.scans.floats import scan_panel
 from unbend.index.scans.panel import Panel, fill_panel, new_panel
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.memory import load
 from unbend.runtime.lanes.ops import maximum, multiply_add
 from unbend.runtime.lanes.top_k import empty_lists, unpack
@@ -165,6 +166,9 @@ class TreeIndex(Index):
 
         workers.run(search, n, _QUERY_ROWS)
         return unpack(lists, k)
+
+    def extended(self, rows: Array, workers: Workers) -> tuple[Index, Array]:
+        return build_tree(stacked(self.rows, rows), workers)
 
     def entries(self) -> dict[str, Any]:
         return {"tree.axes": self.axes, "tree.boxes": self.boxes}

@@ -16,7 +16,7 @@ from unbend.io.roles import CATEGORIES, GUESSES, LABEL, check_numbers, reason_to
 from unbend.io.rows import Options, Rows, of_matrix, unique_names, unnamed
 from unbend.io.totals import Totals
 from unbend.preprocessing.categories import coded
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
 

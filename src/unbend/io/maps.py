@@ -14,7 +14,7 @@ from unbend.io.read import naming, read
 from unbend.io.roles import check_numbers
 from unbend.io.rows import AXIS, Options, Rows, silence
 from unbend.io.write import MAP_KEYS
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.text import listed
 
 _MOST_AXES = 3  # of a table that does not name its coordinates

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from unbend.io.rows import Rows
 from unbend.preprocessing.arrow import float_values, holds_numbers
-from unbend.preprocessing.categories import GAP_WORDS
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
+from unbend.runtime.text import GAP_WORDS
 
 MISSING = *GAP_WORDS, "none", *"?.-\u2013\u2014"
 VECTOR = r"\[[-+\d\s.,e\[\]na]*\d[\s.]*\]+"  # as JSON or NumPy spells one

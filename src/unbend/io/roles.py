@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from unbend.io.numbers import Numbers, is_text
 from unbend.io.rows import Rows
 from unbend.preprocessing.categories import as_labels
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 CATEGORIES, LABEL = "categories", "label"
 # Reasons that leave out numbers, and so are warnings.

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from unbend.preprocessing.categories import Levels
 from unbend.preprocessing.loadings import Loadings
 from unbend.preprocessing.source import Source
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.memory import release_pages
 from unbend.runtime.text import listed
 

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from unbend.io.numbers import Numbers, as_numpy, is_text
 from unbend.io.rows import Rows
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
 

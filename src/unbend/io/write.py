@@ -22,8 +22,8 @@ from unbend.io.formats.packed import suffix_of
 from unbend.io.numbers import is_text
 from unbend.io.read import PIPE
 from unbend.io.rows import AXIS, Columns, Rows, joined, unique_names
+from unbend.runtime.arrays import Array
 from unbend.runtime.drafts import drafting, replacing
-from unbend.runtime.jit import Array
 from unbend.runtime.text import FORMULA, PLAIN_NUMBER
 
 FORMATS = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy", ".h5ad"

@@ -9,11 +9,10 @@ from unbend.layout.curve import AnyCurve
 from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, RowState, Schedule, move_alone, move_together
 from unbend.layout.plan import FEWEST_EPOCHS
 from unbend.layout.terms import Epoch, Objective
-from unbend.runtime.jit import Array
-from unbend.runtime.lanes.memory import aligned
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.lanes.rounds import run_rounds
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.progress import Advance
-from unbend.runtime.rounds import run_rounds
 from unbend.runtime.seeds import mix
 from unbend.runtime.threads import Workers, block_rows
 

@@ -12,7 +12,8 @@ from unbend.graph.edges import Graph
 from unbend.graph.tiles import Tiles, padded
 from unbend.layout.curve import Curve, attraction
 from unbend.layout.terms import Epoch, Objective
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.functions import rough_power
 from unbend.runtime.lanes.memory import gather, load, scatter, store
 from unbend.runtime.lanes.ops import dot, if_less, maximum, minimum, sqrt

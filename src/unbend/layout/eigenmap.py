@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from unbend.graph.edges import Graph, weighted_sums
 from unbend.graph.gaussian import exponents
 from unbend.linalg.eigen import laplacian_eigenpairs
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 from unbend.start.components import arrangement, split
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from unbend.graph.tiles import Tiles
 from unbend.layout.curve import AnyCurve, pull_of, push_of
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.memory import broadcast_row, gather, load, prefetch, scatter, store
 from unbend.runtime.lanes.ops import dot, if_less, multiply_add, sqrt
-from unbend.runtime.lanes.vector import ONE, Depth, Lanes, full
-from unbend.runtime.rounds import Tickets, hand_in, take
+from unbend.runtime.lanes.rounds import Tickets, hand_in, take
+from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, Lanes, at_most, full
 
 # Adam's two memories. They are short because the forces on a row change as its neighbours move.
 MOMENTUM, SIZE_MEMORY = 0.7, 0.8
@@ -101,6 +102,9 @@ def _move_tiles(
         here = gather(moving, tiles.rows, tile, depth)
         mean, size = load(state.means, tile, depth), load(state.sizes, tile, ONE)
         home, hold = load(state.homes, tile, depth), load(state.holds, tile, ONE)
+        if at_most(hold, full(np.float32(-1), ONE), 0) == 2**WIDTH - 1:
+            scatter(out, tiles.rows, tile, home)
+            continue
         for epoch in range(epochs[0], epochs[1]):
             key, draw = schedule.keys[epoch], tile >> schedule.sharing
             push = _push(schedule.stretches, key, draw, here, reference, curves[1])

@@ -12,8 +12,9 @@ import numpy as np
 
 from unbend.graph.tiles import Tiles, padded
 from unbend.layout.curve import ExactCurve, edge_terms, pair_terms
-from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes.memory import aligned, gather, load, load_columns, scatter, store
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import inline, kernel
+from unbend.runtime.lanes.memory import gather, load, load_columns, scatter, store
 from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, Lanes, depth_of, full
 from unbend.runtime.progress import Advance
 from unbend.runtime.threads import Workers, block_rows

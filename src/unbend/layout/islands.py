@@ -9,7 +9,8 @@ import numpy as np
 from unbend.graph.edges import Graph
 from unbend.graph.steps import GraphSteps
 from unbend.graph.surroundings import Surroundings
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.threads import serially
 
 _STRETCHED = 3.0  # spreads; an edge this long in the map has failed to hold its ends together
@@ -101,13 +102,20 @@ def _nearest_shore(centres: Array, shore: Array) -> Array:
 
 
 def with_islands_placed(
-    points: Array, graph: Graph, around: Surroundings, spread: float, steps: GraphSteps
+    points: Array,
+    graph: Graph,
+    around: Surroundings,
+    spread: float,
+    steps: GraphSteps,
+    held: Array | None = None,
 ) -> Array:
-    """Return the points with their islands in place. The rest keep their positions."""
+    """Return the points with their islands in place. The rest, and any with a `held` row, stay."""
     pieces = steps.held_pieces(graph, points, _STRETCHED * spread, _FAINT)
     sizes = np.bincount(pieces)
     ascending = np.sort(sizes)
     minor = sizes < _MINOR * ascending[np.searchsorted(ascending.cumsum(), len(graph) / 2)]
+    if held is not None:
+        minor[pieces[held]] = False
     if not minor.any():
         return points
 

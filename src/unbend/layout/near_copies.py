@@ -5,7 +5,7 @@ import numpy as np
 from unbend.graph.near_copies import NearCopies
 from unbend.index.rows import IndexedRows
 from unbend.linalg.pca import leading_axes, project
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 _SAMPLE, _ITERATIONS = 2000, 4  # for the axes along which the copies are spread

@@ -6,7 +6,8 @@ import numpy as np
 
 from unbend.layout.curve import AnyCurve
 from unbend.layout.terms import Anchor, Pull, Push, Term
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
+from unbend.start.homes import Homes
 
 # Small inputs get more epochs because they can afford them: the count falls from the first
 # figure to the last as a power of the rows.
@@ -33,7 +34,13 @@ class LayoutPlan:
     warm_up: float = 0.0  # the share of the epochs over which the push and the anchor grow
     anchor: float = 0.0  # its strength, for a curve of unit spread
 
-    def terms(self, homes: Array) -> list[Term]:
+    def terms(self, start: Array, homes: Homes | None = None) -> list[Term]:
+        """The plan's own anchor holds the rows that have no home to their start."""
         push = Push(self.curve, self.repulsion_strength, self.negative_sample_rate, self.warm_up)
-        anchor = Anchor(homes, self.anchor / self.curve.spread**2, self.warm_up)
-        return [Pull(self.curve), push, *[anchor] * bool(self.anchor)]
+        anchor = Anchor(start, self.anchor / self.curve.spread**2, self.warm_up)
+        if homes is not None:
+            strengths = np.where(
+                homes.held, homes.strengths / self.curve.spread**2, anchor.strength
+            )
+            anchor = Anchor(np.where(homes.held[:, None], homes.points, start), strengths)
+        return [Pull(self.curve), push, *[anchor] * bool(self.anchor or homes)]

@@ -10,7 +10,8 @@ import numpy as np
 from unbend.graph.edges import Graph
 from unbend.layout.curve import Curve, attraction, repulsion
 from unbend.layout.terms import Objective
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.progress import Advance
 from unbend.runtime.seeds import below, mix
 from unbend.runtime.threads import Workers

@@ -9,7 +9,7 @@ import numpy as np
 from unbend.data.checks import as_map
 from unbend.graph.tiles import Positions, Tiles
 from unbend.layout.curve import AnyCurve, Curve, ExactCurve, QuickCurve
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 _PINNING = 1e12  # the square of a stronger anchor's force could overflow

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from unbend.runtime.jit import Array, kernel, read_only
+from unbend.runtime.arrays import Array, read_only
+from unbend.runtime.jit import kernel
 
 FIRM = 0.05  # of a row's strongest edge; a weaker one does not join rows in the coarser graph
 LEAST_FREE = 0.4  # of a row's weight; with less, it joins a group and founds no mere leftover
@@ -37,3 +38,8 @@ def aggregate(starts: Array, targets: Array, weights: Array) -> tuple[Array, int
     """Return each row's group, and the number of groups."""
     groups = np.full(len(starts) - 1, -1, np.int32)
     return groups, _aggregate(read_only(starts), read_only(targets), read_only(weights), groups)
+
+
+def means_by(groups: Array, values: Array) -> Array:
+    sums = np.column_stack([np.bincount(groups, axis) for axis in values.T])
+    return (sums / np.bincount(groups)[:, None]).astype(np.float32)

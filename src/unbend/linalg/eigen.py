@@ -15,8 +15,9 @@ from scipy.sparse.linalg import splu
 
 from unbend.linalg.aggregate import aggregate
 from unbend.linalg.pca import fix_signs
-from unbend.runtime.jit import Array, kernel
-from unbend.runtime.lanes.memory import aligned, load, store
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import kernel
+from unbend.runtime.lanes.memory import load, store
 from unbend.runtime.lanes.ops import multiply_add
 from unbend.runtime.lanes.vector import ONE, WIDTH, full
 from unbend.runtime.threads import Workers

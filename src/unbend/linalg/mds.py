@@ -5,7 +5,7 @@ import scipy.linalg
 
 from unbend.linalg.pca import fix_signs
 from unbend.linalg.portable import multiplier, pair_distances, rough_eigenpairs
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _FLAT = 1e-12  # an eigenvalue below this share of the largest is rounding, not a direction
 _TOUCHING = 1e-4  # of the longest distance; a nearer pair has no direction that rounding would keep

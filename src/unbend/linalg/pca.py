@@ -8,9 +8,10 @@ import scipy.linalg
 import scipy.sparse.linalg
 
 from unbend.linalg.portable import orthonormal
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import kernel
 from unbend.runtime.lanes.distance import WIDE_REGISTERS
-from unbend.runtime.lanes.memory import aligned, broadcast_column, load, store
+from unbend.runtime.lanes.memory import broadcast_column, load, store
 from unbend.runtime.lanes.ops import multiply_add
 from unbend.runtime.lanes.vector import ONE, WIDTH, depth_of, full
 from unbend.runtime.seeds import noise

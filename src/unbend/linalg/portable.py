@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _EXACT_BITS = 53  # of a float64
 _SPARE, _PRODUCTS, _FEWEST_ITERATIONS = 1, 80, 6  # of orthogonal iteration; enough for a start

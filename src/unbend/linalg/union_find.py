@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from unbend.runtime.jit import Array, inline, kernel, read_only
+from unbend.runtime.arrays import Array, read_only
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.threads import serially
 
 

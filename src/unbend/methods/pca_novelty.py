@@ -15,7 +15,7 @@ from unbend.index.storing import store_rows
 from unbend.linalg.pca import principal_axes
 from unbend.model.fitted import FittedMap
 from unbend.model.novelty import ORDINARY, NoveltyScale
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.stages.run import start_run
 
 _FOLDS, _ENOUGH_SCORES = 6, 2000  # a quantile of 99% needs about as many

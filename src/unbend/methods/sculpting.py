@@ -20,7 +20,7 @@ from unbend.layout.sculpting.runs import Attempt, Sculpture, hidden_sides, mean_
 from unbend.methods.settings import MethodSettings
 from unbend.model.fitted import FittedMap
 from unbend.model.placers import SculpturePlacer
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.progress import no_progress
 from unbend.runtime.rules import ARRAY, number, one_of, setting, whole
 from unbend.runtime.seeds import new_key

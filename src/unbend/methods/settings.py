@@ -9,7 +9,7 @@ from unbend.graph.edges import Graph
 from unbend.graph.export import FittedWeights
 from unbend.model.fitted import FittedMap
 from unbend.model.placers import Placer
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.rules import ARRAY, FLAG, number, of_type, one_of, positive, setting, whole
 from unbend.stages.neighbors import SEARCH_RULES, NeighborGraph
 from unbend.stages.run import Run

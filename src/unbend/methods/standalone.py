@@ -16,7 +16,7 @@ from unbend.index.precomputed.neighbors import precomputed_lists
 from unbend.index.rows import IndexedRows
 from unbend.index.search import put_self_first, search
 from unbend.index.storing import store_rows, warn_if_few
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.rules import checked, whole
 from unbend.runtime.seeds import generator
 from unbend.runtime.threads import start_workers

@@ -19,8 +19,9 @@ from unbend.layout.plan import LayoutPlan
 from unbend.layout.terms import Term
 from unbend.methods.umap_settings import UmapSettings
 from unbend.model.fitted import FittedMap
+from unbend.model.growth import Growth, Targets
 from unbend.model.umap_placer import UmapPlacer, balanced_unit
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.progress import Advance
 from unbend.runtime.seeds import new_key
 from unbend.runtime.warn import warn
@@ -28,8 +29,10 @@ from unbend.stages.affinities import fuzzy_affinities
 from unbend.stages.layout import Layout
 from unbend.stages.levels import coarse_to_fine, coarsen_ahead
 from unbend.stages.neighbors import NeighborGraph
+from unbend.stages.radii import local_radii
 from unbend.stages.run import Run
 from unbend.stages.starts import is_rough, unscaled_start
+from unbend.start.homes import Homes
 from unbend.start.scale import scaled
 
 Settings = UmapSettings
@@ -41,32 +44,45 @@ def fit(
     run: Run,
     y: Any = None,
     graph: Graph | None = None,
+    homes: Homes | None = None,
 ) -> FittedMap:
-    """`graph` may give affinities that were made elsewhere."""
+    """`graph` may give affinities that were made elsewhere, and `homes` stand in for the pins."""
     whole = _affinities(neighbors, settings, run) if graph is None else graph
+    targets, homes = (
+        _targets(y, neighbors, settings),
+        homes or settings.homes(neighbors.data.places),
+    )
     # Near copies are mapped as one row, and remote rows lose their edges.
-    copies = _copies_to_merge(neighbors, settings, y)
+    copies = _copies_to_merge(neighbors, settings, targets)
     around = Surroundings(neighbors.data, neighbors.lists, copies, settings.limit)
     data, mapped = around.merged(whole, settings.fuzzy, run.workers)
+    held = (
+        homes
+        if homes is None or copies is None
+        else Homes.of(homes.points, homes.strengths, copies.groups)
+    )
     if settings.moves_islands:
         mapped = around.without_remote_edges(mapped, run.backend)
-    graph, classes = _with_labels(mapped, data, y, settings, run)
-    plan = settings.plan(len(graph))
+    graph, classes = _with_labels(mapped, data, targets, settings, run)
     with run.progress.stage("start"):
-        points = _start(data, graph, classes, settings, run)
+        points, plan = _start(data, graph, classes, held, settings, run)
     with run.progress.stage("layout", plan.n_epochs) as report:
         terms = [_density(mapped, settings)] if settings.densmap else []
-        points = _lay_out(data, graph, points, terms, settings, run, report)
+        points = _lay_out(data, graph, points, plan, terms, held, settings, run, report)
         if settings.moves_islands:
-            points = with_islands_placed(points, graph, around, float(settings.spread), run.backend)
+            spread, fixed = float(settings.spread), held.held if held else None
+            points = with_islands_placed(points, graph, around, spread, run.backend, fixed)
     if copies is not None:
         points = with_copies(points, copies, neighbors.data, run.rng, run.workers)
-    if settings.own_start or plan.n_epochs:
-        counts = np.bincount(neighbors.data.places) / len(neighbors.data.places)
-        points -= np.array([(axis * counts).sum() for axis in points.T], np.float32)
+    if homes is not None:
+        points = homes.pinned_in(points)
+    elif settings.own_start or plan.n_epochs:
+        points = _centred(points, neighbors.data.places)
     if mapped is not whole:
-        graph, _ = _with_labels(whole, neighbors.data, y, settings, run)
-    return _fitted(neighbors, graph, points, plan, 1.0, settings, run)
+        graph, _ = _with_labels(whole, neighbors.data, targets, settings, run)
+    return _fitted(
+        neighbors, graph, points, settings.plan(len(mapped)), 1.0, targets, settings, run
+    )
 
 
 def adopt(
@@ -78,7 +94,7 @@ def adopt(
         warn("Equal rows of X have different coordinates; all take those of the first.")
     graph, points = _affinities(neighbors, settings, run), points.astype(np.float32)
     unit = balanced_unit(graph, points, plan := settings.plan(len(graph)), run.rng)
-    return _fitted(neighbors, graph, points, plan, unit, settings, run)
+    return _fitted(neighbors, graph, points, plan, unit, None, settings, run)
 
 
 def _affinities(neighbors: NeighborGraph, settings: UmapSettings, run: Run) -> Graph:
@@ -86,29 +102,40 @@ def _affinities(neighbors: NeighborGraph, settings: UmapSettings, run: Run) -> G
     return fuzzy_affinities(neighbors, run, *options, settings.limit)
 
 
-def _copies_to_merge(neighbors: NeighborGraph, settings: UmapSettings, y: Any) -> NearCopies | None:
+def _targets(y: Any, neighbors: NeighborGraph, settings: UmapSettings) -> Targets | None:
+    if y is None or not settings.target_weight:
+        return None
+    is_categorical = settings.target_metric == "categorical"
+    return (
+        y if isinstance(y, Targets) else Targets.of(y, len(neighbors.data.places), is_categorical)
+    )
+
+
+def _copies_to_merge(
+    neighbors: NeighborGraph, settings: UmapSettings, y: Targets | None
+) -> NearCopies | None:
     """Return the near copies, unless merging them would lose most of the classes."""
     if (copies := neighbors.copies) is None or settings.n_epochs == 0:
         return None
-    if y is None or not settings.target_weight or settings.target_metric != "categorical":
+    if y is None or y.levels is None:
         return copies
-    own = supervised.classes_of(y, neighbors.data)
-    shared = supervised.classes_of(y, copies.of(neighbors.data))[copies.groups]
+    own = supervised.classes_of(y.values, neighbors.data)
+    shared = supervised.classes_of(y.values, copies.of(neighbors.data))[copies.groups]
     return copies if 2 * np.sum(shared >= 0) >= np.sum(own >= 0) else None
 
 
 def _with_labels(
-    graph: Graph, data: IndexedRows, y: Any, settings: UmapSettings, run: Run
+    graph: Graph, data: IndexedRows, y: Targets | None, settings: UmapSettings, run: Run
 ) -> tuple[Graph, Array | None]:
     """Return the graph as the labels change it, and the classes if there are any."""
-    if y is None or not (weight := settings.target_weight):
+    if y is None:
         return graph, None
-    if settings.target_metric != "categorical":
-        norm = supervised.NORMS[settings.target_metric]
-        return supervised.by_values(graph, y, data, norm, weight, run.rng), None
-    if (classes := supervised.classes_of(y, data)).max() < 0:
+    if y.levels is None:
+        norm, weight = supervised.NORMS[settings.target_metric], settings.target_weight
+        return supervised.by_values(graph, y.values, data, norm, weight, run.rng), None
+    if (classes := supervised.classes_of(y.values, data)).max() < 0:
         return graph, None
-    return supervised.by_classes(graph, classes, weight), classes
+    return supervised.by_classes(graph, classes, settings.target_weight), classes
 
 
 def _density(graph: Graph, settings: UmapSettings) -> Term:
@@ -117,37 +144,59 @@ def _density(graph: Graph, settings: UmapSettings) -> Term:
 
 
 def _start(
-    data: IndexedRows, graph: Graph, classes: Array | None, settings: UmapSettings, run: Run
-) -> Array:
-    jobs: list[Any] = [
-        lambda: unscaled_start(data, graph, settings.init, settings.n_components, run)
-    ]
-    if settings.coarsens and settings.n_epochs != 0:
-        jobs.append(lambda: coarsen_ahead(graph, settings.init == "random", run))
-    points = run.backend.together(*jobs)[0]
-    if not settings.own_start and settings.n_epochs == 0:
-        return points.astype(np.float32)
+    data: IndexedRows,
+    graph: Graph,
+    classes: Array | None,
+    homes: Homes | None,
+    settings: UmapSettings,
+    run: Run,
+) -> tuple[Array, LayoutPlan]:
+    plan, spread = settings.plan(len(graph)), float(settings.spread)
+    settles = homes is not None and homes.cover_most and settings.own_start
+
+    def first() -> Array:
+        if homes and settles:
+            return homes.filled(graph, spread, run.rng, run.workers)
+        return unscaled_start(data, graph, settings.init, settings.n_components, run)
+
+    def ahead() -> None:
+        if plan.n_epochs and settings.coarsens and not (homes and homes.held.all()):
+            coarsen_ahead(graph, settings.init == "random", run)
+
+    points, _ = run.backend.together(first, ahead)
+    if settles:
+        return points, replace(plan, warm_up=0.0, anchor=0.0)
+    if not settings.own_start and not plan.n_epochs:
+        return points.astype(np.float32), plan
     if classes is not None and settings.own_start:
         points = supervised.gathered(points, classes, settings.target_weight)
-    return scaled(points, graph, run.rng, not is_rough(settings.init)) * np.float32(settings.spread)
+    points = scaled(points, graph, run.rng, not is_rough(settings.init)) * np.float32(spread)
+    return homes.bent_to(homes.turned_to(points), graph, run.backend) if homes else points, plan
 
 
 def _lay_out(
     data: IndexedRows,
     graph: Graph,
     start: Array,
+    plan: LayoutPlan,
     terms: list[Term],
+    homes: Homes | None,
     settings: UmapSettings,
     run: Run,
     report: Advance,
 ) -> Array:
-    plan, optimizer = settings.plan(len(graph)), settings.optimizer or "adam"
-    key, points = new_key(run.rng), start
+    key, points, optimizer = (
+        new_key(run.rng),
+        start,
+        settings.optimizer or "adam",
+    )
     if optimizer == "adam" and not settings.densmap:
         plan = replace(plan, curve=quickened(cast(Curve, plan.curve)))
-    if plan.n_epochs and settings.coarsens:
-        points = coarse_to_fine(graph, start, plan, settings.init == "random", run)
-    terms = [*plan.terms(start), *terms]
+    if plan.n_epochs and settings.coarsens and not (homes and homes.held.all()):
+        points = coarse_to_fine(graph, start, plan, settings.init == "random", run, homes)
+        if homes and not homes.cover_most:
+            points = homes.bent_to(points, graph, run.backend)
+    terms = [*plan.terms(start, homes), *terms]
     layout = Layout(graph, points, terms, run, plan.n_epochs, plan.learning_rate, optimizer, key)
 
     def show(epoch: int, positions: Array) -> None:
@@ -157,12 +206,18 @@ def _lay_out(
     return layout.advance(run, None, callback, settings.callback_epochs, report)
 
 
+def _centred(points: Array, places: Array) -> Array:
+    shares = np.bincount(places) / len(places)
+    return points - np.array([(axis * shares).sum() for axis in points.T], np.float32)
+
+
 def _fitted(
     neighbors: NeighborGraph,
     graph: Graph,
     points: Array,
     plan: LayoutPlan,
     unit: float,
+    targets: Targets | None,
     settings: UmapSettings,
     run: Run,
 ) -> FittedMap:
@@ -170,6 +225,10 @@ def _fitted(
     placer = UmapPlacer(
         points, unit, UmapPlacer.plan_after(plan), key, settings.fuzzy, settings.limit
     )
-    curve = {"curve.a": a, "curve.b": b, "curve.spread": float(plan.curve.spread)}
-    report = curve | {"n_epochs": plan.n_epochs}
-    return settings.fitted_map(neighbors, points, placer, graph.n_pieces, run, report, graph)
+    report: dict[str, Any] = {"curve.a": a, "curve.b": b, "curve.spread": float(plan.curve.spread)}
+    report["n_epochs"] = plan.n_epochs
+    if settings.output_dens:
+        report |= local_radii(neighbors, points, run)
+    fitted = settings.fitted_map(neighbors, points, placer, graph.n_pieces, run, report, graph)
+    lists = None if neighbors.precomputed else neighbors.lists
+    return replace(fitted, growth=Growth(lists, len(points), targets))

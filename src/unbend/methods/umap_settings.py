@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from unbend.data.checks import as_map, as_matrix
 from unbend.data.footprint import Footprint
+from unbend.data.sample import dense
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.supervised import NORMS
 from unbend.index.precomputed.neighbors import has_neighbors
@@ -12,9 +16,12 @@ from unbend.layout.plan import LayoutPlan, default_epochs, gathered_epochs
 from unbend.layout.sgd import sgd_epochs
 from unbend.methods.settings import FuzzySettings
 from unbend.model.umap_placer import MOST_EPOCHS
+from unbend.runtime.arrays import Array
 from unbend.runtime.rules import ARRAY, FLAG, NONE, Rule, number, one_of, positive, setting, whole
+from unbend.runtime.warn import warn
 from unbend.stages.neighbors import SEARCH_RULES
 from unbend.stages.starts import is_rough
+from unbend.start.homes import Homes
 
 # densMAP rearranges a map that has nearly settled, which takes more and larger steps. It also
 # packs dense regions tightly, where more repulsion keeps the neighbours in order.
@@ -48,6 +55,9 @@ class UmapSettings(FuzzySettings):
     dens_lambda: float = setting(2.0, number(0, 1e6))
     dens_frac: float = setting(0.3, number(0, 1))
     dens_var_shift: float = setting(0.1, number(0))
+    output_dens: bool = setting(False, FLAG)
+    pins: Any = setting(None, ARRAY | NONE)
+    pin_strength: Any = setting(None, positive() | ARRAY | NONE)
     nn_method: str = setting("auto", SEARCH_RULES["nn_method"])
     precomputed_knn: Any = setting(None)
     callback: Any = setting(None, Rule(callable, "a function") | NONE)
@@ -65,6 +75,32 @@ class UmapSettings(FuzzySettings):
             raise ValueError("densmap=True needs optimizer='adam' and device='cpu'.")
         if self.disconnection_distance is not None and has_neighbors(self.precomputed_knn):
             raise ValueError("With precomputed_knn, mark far neighbours as -1 to disconnect them.")
+
+    def check_against(self, X: Any) -> None:
+        super().check_against(X)
+        if self.pins is None:
+            return
+        if self.optimizer == "sgd":
+            raise ValueError("pins need optimizer='adam'.")
+        pins = dense(as_matrix(self.pins, "pins")).astype(float)
+        as_map(
+            np.where(np.isnan(pins).all(axis=1, keepdims=True), 0, pins),
+            "pins",
+            (X.shape[0], self.n_components),
+        )
+        strengths = np.asarray(1 if self.pin_strength is None else self.pin_strength, float)
+        if strengths.shape not in ((), X.shape[:1]) or not (strengths >= 0).all():
+            raise ValueError("pin_strength must be one number of at least 0, or one for each row.")
+
+    def homes(self, places: Array) -> Homes | None:
+        """Return the pins of the distinct rows."""
+        if self.pins is None:
+            return None
+        pins, strength = dense(as_matrix(self.pins)).astype(float), self.pin_strength
+        homes = Homes.of(pins, np.inf if strength is None else np.asarray(strength, float), places)
+        if (np.abs(np.float32(pins) - homes.points[places]) > 0)[homes.held[places]].any():
+            warn("Equal rows of X have different pins; all take the first of the firmest.")
+        return homes if homes.held.any() else None
 
     def search_options(self) -> dict[str, Any]:
         return super().search_options() | {"precomputed_knn": self.precomputed_knn}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from unbend.index.rows import IndexedRows
 from unbend.layout.curve import Curve, ExactCurve
 from unbend.model.by_hash import PositionsByHash
 from unbend.model.fitted import FittedMap
+from unbend.model.growth import Growth
 from unbend.model.migrations import migrate
 from unbend.model.novelty import NoveltyScale
 from unbend.model.parameters_codec import parameter_entries, parameters_from
@@ -26,7 +27,7 @@ from unbend.preprocessing.codecs import (
     source_from,
 )
 from unbend.runtime.archive import Archive, write_archive
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _Read = tuple[Placer, dict[str, Any]]  # and the method's report
 
@@ -38,6 +39,8 @@ def _umap(archive: Archive, data: IndexedRows, points: Array, n_pieces: int) -> 
         "curve.b": archive.value("curve.b", float, 0, 100),
         "curve.spread": archive.value("curve.spread", float, 1e-4, 1e4),
     }
+    for name in ("radii.data", "radii.map") if "radii.data" in archive else ():
+        report[name] = archive.array(name, np.float32, (len(data),))
     curve = Curve.of(report["curve.a"], report["curve.b"], report["curve.spread"])
     return UmapPlacer.read(archive, points, curve), report
 
@@ -69,7 +72,7 @@ _METHODS: dict[str, tuple[type, bool, Callable[..., _Read]]] = {
 }
 
 
-def write_map(path: str | os.PathLike[str], fitted: FittedMap) -> None:
+def map_entries(fitted: FittedMap) -> dict[str, Any]:
     entries = {
         "written_by": unbend.__version__,
         "estimator": fitted.method,
@@ -86,13 +89,26 @@ def write_map(path: str | os.PathLike[str], fitted: FittedMap) -> None:
         **source_entries(fitted.source),
         **({} if fitted.affinities is None else graph_entries(fitted.affinities)),
     }
-    for part in fitted.novelty_scale, fitted.by_hash, fitted.placer:
+    for part in fitted.novelty_scale, fitted.by_hash, fitted.placer, fitted.growth:
         entries |= {} if part is None else part.entries()
-    write_archive(path, entries)
+    return entries
+
+
+def write_map(path: str | os.PathLike[str], fitted: FittedMap) -> None:
+    write_archive(path, map_entries(fitted))
 
 
 def read_map_file(path: str | os.PathLike[str]) -> FittedMap:
-    migrate(archive := Archive(path))
+    if (kind := (archive := Archive(path)).value("estimator", str)) in (
+        "AlignedUMAP",
+        "CompactMap",
+    ):
+        raise ValueError(f"{path} holds a model of the class {kind}. Open it with unbend.load.")
+    return map_from(archive)
+
+
+def map_from(archive: Archive) -> FittedMap:
+    migrate(archive)
     method, data = archive.choice("estimator", _METHODS), rows_from(archive)
     dtype, has_affinities, read_own = _METHODS[method]
     points = archive.array("points", dtype, (len(data), None))
@@ -109,7 +125,7 @@ def read_map_file(path: str | os.PathLike[str]) -> FittedMap:
         points,
         placer,
         archive.value("n_others", int, 1, len(data)),
-        NoveltyScale.read(archive, len(data)),
+        NoveltyScale.read(archive, len(data)) if "novelty.units" in archive else None,
         n_pieces,
         report,
         archive.value("stage_seconds", dict),
@@ -119,6 +135,7 @@ def read_map_file(path: str | os.PathLike[str]) -> FittedMap:
         None if archive.value("feature_names", object) is None else archive.texts("feature_names"),
         source_from(archive, n),
         archive.choice("output", (None, "default", "pandas", "polars")),
+        Growth.read(archive, data) if method == "UMAP" else None,
     )
     if fitted.feature_names is not None and len(fitted.feature_names) != fitted.n_features:
         raise archive.damaged("feature_names does not name each column")

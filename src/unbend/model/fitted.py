@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,11 +14,12 @@ from unbend.graph.edges import list_matrix
 from unbend.graph.export import Weights
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.model.by_hash import PositionsByHash
-from unbend.model.novelty import NoveltyScale
+from unbend.model.growth import Growth
+from unbend.model.novelty import NEAREST, NoveltyScale
 from unbend.model.placers import Placer
 from unbend.preprocessing.codecs import Preparation
 from unbend.preprocessing.source import Source
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.memory import release_pages
 
 _BATCH_VALUES = 1 << 25  # new rows are taken this many values at a time, to bound the memory
@@ -48,6 +49,7 @@ class FittedMap:
     feature_names: list[str] | None = None
     source: Source | None = None
     output: str | None = None  # the choice of `set_output`
+    growth: Growth | None = None
 
     @property
     def n_features(self) -> int:
@@ -61,14 +63,32 @@ class FittedMap:
 
     def transform(self, X: Any, backend: Backend) -> Array:
         return np.concatenate(
-            [self._positions(rows, backend) for rows in self._batches(X, backend)]
+            [self._placed(rows, False, backend)[0] for rows in self._batches(X, backend)]
         )
 
+    def with_novelty(self, X: Any, backend: Backend) -> tuple[Array, Array]:
+        """Return the results of `transform` and of `novelty`, from one search."""
+        points, scores = zip(
+            *(self._placed(rows, True, backend) for rows in self._batches(X, backend)), strict=True
+        )
+        return np.concatenate(points), np.concatenate(scores)
+
     def novelty(self, X: Any, backend: Backend) -> Array:
-        if (scale := self.novelty_scale) is None:
-            raise ValueError("A map that was made from a graph alone cannot score novelty.")
-        scores = (scale.scores(self.data, rows, backend) for rows in self._batches(X, backend))
-        return np.concatenate(list(scores))
+        scale = self._scale
+        return np.concatenate(
+            [scale.scores(self.data, rows, backend) for rows in self._batches(X, backend)]
+        )
+
+    @property
+    def _scale(self) -> NoveltyScale:
+        self.check_has_rows()
+        return cast(NoveltyScale, self.novelty_scale)
+
+    def check_has_rows(self) -> None:
+        if self.novelty_scale is None:
+            raise ValueError(
+                "A map that was made from graphs alone, as by * or +, has no rows of its own."
+            )
 
     def nearest(self, X: Any, k: int, backend: Backend) -> Array:
         """Return the `k` training rows that are nearest to each row."""
@@ -105,18 +125,23 @@ class FittedMap:
             if n > size:
                 release_pages(X)
 
-    def _positions(self, rows: Any, backend: Backend) -> Array:
-        data, equals = self.data, self.data.find(rows, backend.workers)
+    def _placed(self, rows: Any, scored: bool, backend: Backend) -> tuple[Array, Any]:
+        data, equals, scores = self.data, self.data.find(rows, backend.workers), None
         positions, known = self.points[equals], equals >= 0
         if self.by_hash is not None:
             self.by_hash.recall(row_hashes(rows, backend.workers), positions, known)
-        if len(new := np.flatnonzero(~known)):
-            queries = rows if len(new) == len(rows) else rows[new]
-            indices, squared = backend.query(data, queries, self.n_others)
+        new = np.flatnonzero(~known)
+        queries = rows if len(new) == len(rows) else rows[new]
+        if scored:
+            found = backend.query(data, rows, min(max(self.n_others, NEAREST), len(data)))
+            scores = self._scale.scores_from(NeighborLists(found[0], data.space.lengths(found[1])))
+            found = found[0][new, : self.n_others], found[1][new, : self.n_others]
+        if len(new):
+            indices, squared = found if scored else backend.query(data, queries, self.n_others)
             lists = NeighborLists(indices, data.space.lengths(squared))
             placed = self.placer.place(data, queries, lists, backend)
             nearest, first = self.points[indices[:, 0]], _MUCH_NEARER**2 * squared[:, :1]
             second = np.maximum(squared[:, 1:2] if self.n_others > 1 else 0, first)
             share = np.divide(first, second, out=np.zeros_like(first), where=second > 0)
             positions[new] = nearest + share * (placed - nearest)
-        return positions
+        return positions, scores

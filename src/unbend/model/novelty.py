@@ -9,7 +9,7 @@ from unbend.backends.protocol import Backend
 from unbend.graph.near_copies import NearCopies
 from unbend.index.rows import IndexedRows, NeighborLists, radii_of
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 # Few neighbours, so that a small cluster is not novel; more than one, so that the score is steady.
 NEAREST = 3
@@ -52,10 +52,11 @@ class NoveltyScale:
         remoteness = nearest.lengths.astype(float).cumsum(axis=1)[:, -1]
         return _ratios(remoteness, self.units[nearest.indices].max(axis=1))
 
+    def scores_from(self, lists: NeighborLists) -> Array:
+        return self.scores_of(_nearest_rows(lists, self.counts))
+
     def scores(self, data: IndexedRows, queries: Any, backend: Backend) -> Array:
-        return self.scores_of(
-            _nearest_rows(_searched(data, queries, NEAREST, backend), self.counts)
-        )
+        return self.scores_from(_searched(data, queries, NEAREST, backend))
 
     def times(self, factor: float) -> "NoveltyScale":
         return replace(self, units=self.units * factor)

@@ -14,6 +14,10 @@ def parameter_entries(parameters: dict[str, Any]) -> dict[str, Any]:
         entries["parameters.random_state"] = None  # a generator has moved on since the fit
     if not isinstance(start := parameters.get("init", ""), str):
         entries["parameters.init"] = np.asarray(start, np.float64)
+    if (pins := parameters.get("pins")) is not None:
+        entries["parameters.pins"] = np.asarray(pins, np.float64)
+    if np.ndim(strength := parameters.get("pin_strength", 0)):
+        entries["parameters.pin_strength"] = np.asarray(strength, np.float64)
     if keywords := parameters.get("metric_kwds"):
         entries["parameters.metric_kwds"] = list(keywords)
         for name, value in keywords.items():

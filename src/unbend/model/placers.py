@@ -13,7 +13,7 @@ from unbend.layout.eigenmap import Eigenmap
 from unbend.layout.sculpting.relations import straight_lists
 from unbend.layout.sculpting.runs import Sculpture
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.start.isomap import Triangulation
 
 

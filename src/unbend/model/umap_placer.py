@@ -20,34 +20,17 @@ from unbend.layout.plan import LayoutPlan
 from unbend.layout.terms import Objective
 from unbend.model.placers import Placer
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array, kernel
-from unbend.runtime.threads import block_rows
+from unbend.runtime.arrays import Array
+from unbend.start.homes import densest
 
 MOST_EPOCHS = 1_000_000
 # A new row starts beside its neighbours, so it needs fewer and smaller steps than a fit.
 _PLACING_EPOCHS, _PLACING_RATE = 1 / 3, 1 / 8
 # It is also an extra among rows already in balance: full repulsion would push it to their rim.
 _PLACING_REPULSION = 0.8
-_CANDIDATES = 16  # nearest neighbours whose positions are tried as the start
 _OFF_THE_MAP = 0.1  # of its width
 _PAIRS = 20_000  # sampled to weigh attraction against repulsion
 _SIZES = np.geomspace(0.5, 500, 61)  # deviations, in spreads, at which a map may be in balance
-
-
-@kernel
-def _densest(lo: int, hi: int, indices: Array, weights: Array, points: Array, out: Array) -> None:
-    """Start at the neighbour that has the most weight around it. A mean could fall in a gap."""
-    for row in range(lo, hi):
-        best, out[row] = -1.0, indices[row, 0]
-        for slot in range(min(indices.shape[1], _CANDIDATES)):
-            here, density = points[indices[row, slot]], 0.0
-            for other in range(indices.shape[1]):
-                there, squared = points[indices[row, other]], 0.0
-                for axis in range(len(here)):
-                    squared += (here[axis] - there[axis]) * (here[axis] - there[axis])
-                density += weights[row, other] / (1 + squared)
-            if density > best:
-                best, out[row] = density, indices[row, slot]
 
 
 @dataclass(frozen=True)
@@ -87,10 +70,10 @@ class UmapPlacer(Placer):
         lists = connected(lists, data.space, self.limit)
         indices, weights = lists.indices, backend.memberships(self.fuzzy, lists.lengths)
         alone, indices = indices[:, 0] < 0, np.where(indices < 0, indices[:, :1].clip(0), indices)
-        chosen, reference = np.empty(len(indices), np.int32), self._reference
-        block = block_rows(16 * _CANDIDATES * indices.shape[1] * reference.shape[1], most=1024)
-        backend.workers.run(_densest, len(indices), block, indices, weights, reference, chosen)
-        start = reference[chosen, : self.points.shape[1]]
+        reference = self._reference
+        start = reference[
+            densest(indices, weights, reference, backend.workers), : self.points.shape[1]
+        ]
         points = backend.settle(indices, weights, start, reference, self.plan.curve, self._schedule)
         points = points * np.float32(self.unit)
         if alone.any():

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 
 def vote(codes: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 
 from unbend.plot.columns import Column, as_text
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.text import natural_key
 
 PLAIN, MISSING = "#3b76c0", "#cfd2d6"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _LARGEST_EXACT_FLOAT = 2**53
 
@@ -126,3 +126,16 @@ def read_column(given: Any, n_rows: int, name: str) -> Column:
     if exact and not present.all() and (values == values.round()).all():
         values = values.astype(np.int64)
     return Column(values, present, _declared_order(given.dtype))
+
+
+def joined(columns: Sequence[Column]) -> Column:
+    """Return several columns as one. If their kinds differ, all values count as text."""
+    parts = [column.values for column in columns if len(column.values)] or [columns[0].values]
+    if len({"f" if part.dtype.kind in "iu" else part.dtype.kind for part in parts}) > 1:
+        parts = [np.array(as_text(part), object) for part in parts]
+    declared = [name for column in columns for name in column.declared or ()]
+    is_declared = all(column.declared is not None for column in columns)
+    present = np.concatenate([column.present for column in columns])
+    return Column(
+        np.concatenate(parts), present, list(dict.fromkeys(declared)) if is_declared else None
+    )

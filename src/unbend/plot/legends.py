@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from unbend.plot.colors import MISSING, Coloring
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 # The caller's words are never formulas.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -13,9 +13,9 @@ import numpy as np
 
 from unbend.plot.colors import MISSING, PLAIN, SHADES_PER_BAND, categories, choose_colors
 from unbend.plot.columns import Column, read_column
-from unbend.plot.points import read_points
+from unbend.plot.dots import read_points
+from unbend.runtime.arrays import Array
 from unbend.runtime.drafts import replacing
-from unbend.runtime.jit import Array
 from unbend.runtime.text import FORMULA, PLAIN_NUMBER
 
 _OWN_NAMES = ("row", "map_1", "map_2")  # the first columns of an exported selection

@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _NUMBERS = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean
 

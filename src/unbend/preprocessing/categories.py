@@ -1,22 +1,19 @@
 """Columns of categories: their levels, the code of each cell, and the vector of each code."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.seeds import mix
-from unbend.runtime.text import listed
+from unbend.runtime.text import GAP_WORDS, folded, listed
 from unbend.runtime.warn import warn
 
 Levels = dict[int, list[str]]  # of the columns that hold categories, by position
 UNSEEN = -1  # the code of a category that training did not have. A gap is NaN.
 MOST_INDICATORS = 64  # further levels share this many columns, so that memory does not grow
-# "None", "?" and "-" are left out of these: they are often real answers.
-GAP_WORDS = "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"
 
 
 def as_labels(column: Any) -> Any:
@@ -34,20 +31,12 @@ def as_labels(column: Any) -> Any:
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
-def _folded(label: str) -> str:
-    """Spell "Male", "MALE" and "male." alike. Case matters in one letter, and in genotypes."""
-    label = unicodedata.normalize("NFKC", label)
-    if re.fullmatch(r"(?i).|((.)\2/?)+|(.)/\3", label):
-        return label
-    return " ".join(label.casefold().removesuffix(".").split())
-
-
 def _levels(labels: list[str], counts: Array, name: str) -> list[str]:
     """Return the commonest spelling of each category."""
     spellings = defaultdict(list)
     for _, label in sorted(zip(-counts, labels, strict=True)):
         if label.lower() not in GAP_WORDS:
-            spellings[_folded(label)].append(label)
+            spellings[folded(label)].append(label)
     if merged := [" = ".join(alike) for alike in spellings.values() if len(alike) > 1]:
         warn(f"Column {name!r} has several spellings of one category: {listed(merged)}.")
     levels = [alike[0] for alike in spellings.values()]
@@ -61,9 +50,9 @@ def coded(column: Any, name: str, levels: list[str] | None = None) -> tuple[Arra
     labels = cells.dictionary.to_pylist()
     if levels is None:
         levels = _levels(labels, np.bincount(cells.indices.drop_null().to_numpy()), name)
-    places = {_folded(level): place for place, level in enumerate(levels)}
+    places = {folded(level): place for place, level in enumerate(levels)}
     absent = (np.nan if label.lower() in GAP_WORDS else UNSEEN for label in labels)
-    codes = list(map(places.get, map(_folded, labels), absent))
+    codes = list(map(places.get, map(folded, labels), absent))
     if unseen := [label for label, code in zip(labels, codes, strict=True) if code == UNSEEN]:
         warn(
             f"Column {name!r} has categories that the model has not seen: {listed(unseen)}. "

@@ -9,7 +9,7 @@ from unbend.preprocessing.loadings import Expression, Loadings
 from unbend.preprocessing.source import Labels, Source
 from unbend.preprocessing.table import TableEncoding
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 Preparation = TableEncoding | Counts
 _TINY = float(np.finfo(float).tiny)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from unbend.data.metrics import check_finite
 from unbend.data.sample import sampled
 from unbend.linalg.pca import exact_axes, project
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 COUNTS_PER_CELL, LARGEST_SCORE, N_GENES, N_COMPONENTS = 1e4, 10.0, 2000, 50

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from unbend.preprocessing.arrow import float_values, holds_numbers
 from unbend.preprocessing.categories import Levels, coded
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 
 def _of_objects(cells: Any) -> Any:

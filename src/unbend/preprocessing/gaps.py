@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbend.linalg.pca import project
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 _USUAL, _FURTHEST = 0.9, 1e3  # offsets are measured by this quantile, and cut at so many times it

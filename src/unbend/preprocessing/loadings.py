@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from unbend.data.sample import dense, sampled
 from unbend.linalg.pca import project
 from unbend.preprocessing.counts import LARGEST_SCORE, are_whole, normalised
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import start_workers
 from unbend.runtime.warn import warn
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _LIKE_RANGES = 2.5  # columns are alike if the widest is within this factor of the narrowest
 _LEAST_PIXELS = 32

@@ -1,10 +1,12 @@
 """What a model remembers of the file that the command made it from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from unbend.preprocessing.loadings import Loadings
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 
 class Labels(NamedTuple):
@@ -23,3 +25,11 @@ class Source:
     part: str | None = None  # the sheet, array, layer or column of vectors
     loadings: Loadings | None = None  # if that part held principal components of genes
     labels: dict[str, Labels] = field(default_factory=dict)  # for new rows to take over
+
+    def with_unlabelled(self, n: int) -> "Source":
+        """Append so many rows that have none of the labels."""
+        labels = {
+            name: Labels(np.pad(codes, (0, n), constant_values=-1), levels)
+            for name, (codes, levels) in self.labels.items()
+        }
+        return replace(self, labels=labels)

@@ -12,7 +12,7 @@ from unbend.data.sample import sampled
 from unbend.preprocessing.categories import MOST_INDICATORS, Levels, level_vectors
 from unbend.preprocessing.gaps import Donors
 from unbend.preprocessing.scales import shared_unit, spreads_of
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 # Filling takes time in step with the donors, and a model file holds them.

@@ -13,7 +13,7 @@ from unbend.preprocessing.categories import Levels
 from unbend.preprocessing.codecs import Preparation
 from unbend.preprocessing.counts import N_COMPONENTS, N_GENES, Counts, learn_counts
 from unbend.preprocessing.table import TableEncoding, learn_encoding
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import start_workers
 
 

@@ -18,7 +18,8 @@ from unbend.data.sparse_rows import compressed
 from unbend.index.rows import IndexedRows
 from unbend.index.scans.panel import Panel, fill_panel, new_panel
 from unbend.index.sparse.inverted import InvertedIndex, between_rows, correction
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import kernel
 from unbend.runtime.lanes.distance import as_floats, no_squares
 from unbend.runtime.lanes.memory import load, store
 from unbend.runtime.lanes.top_k import empty_lists

@@ -9,7 +9,7 @@ from unbend.data.checks import as_matrix
 from unbend.data.metrics import check_finite
 from unbend.data.space import BLOCK_VALUES
 from unbend.quality.sampling import some_rows
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.rules import NONE, checked, whole
 
 _MOST_ROWS = 10_000  # on each side: the standard error of an AUC is then at most 0.005

@@ -10,7 +10,7 @@ from unbend.data.checks import as_map, as_matrix
 from unbend.graph.supervised import unlabelled
 from unbend.index.rows import IndexedRows
 from unbend.index.storing import store_rows
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.rules import whole
 from unbend.runtime.threads import Workers
 from unbend.stages.neighbors import SEARCH_RULES

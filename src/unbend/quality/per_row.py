@@ -15,7 +15,8 @@ from unbend.methods.standalone import nearest_neighbors
 from unbend.quality.distances import Distances, MapDistances, distances_of
 from unbend.quality.inputs import RULES, Mapped, admit, fitting
 from unbend.quality.sampling import some_rows
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import kernel
 from unbend.runtime.rules import checked
 from unbend.runtime.threads import Workers, start_workers
 

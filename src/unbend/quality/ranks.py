@@ -8,7 +8,8 @@ from scipy.stats import mode
 
 from unbend.data.measures import TILE
 from unbend.quality.distances import Distances, Table
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import kernel
 from unbend.runtime.threads import Workers
 
 _STRETCH = 2048  # distances that stay in the first-level cache while the bounds go by

@@ -12,7 +12,7 @@ from unbend.quality.per_row import reliability_of, spare
 from unbend.quality.ranks import cross_ranks, map_neighbors, recalls, trusts, votes_right
 from unbend.quality.sampling import N_QUERIES, TRIPLETS_PER_QUERY, Score, estimate, some_rows
 from unbend.quality.triplets import exact_accuracy, sampled_accuracy
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.rules import checked, whole
 from unbend.runtime.seeds import generator
 from unbend.runtime.threads import start_workers

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 N_QUERIES = 2000  # rows: errors of 0.01 or less
 TRIPLETS_PER_QUERY = 25  # a triplet costs two distances, where a row costs one for every other row

@@ -5,7 +5,8 @@ import numpy as np
 from unbend.quality.distances import Distances
 from unbend.quality.ranks import from_queries, queries_per_block
 from unbend.quality.sampling import Score, estimate
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.threads import Workers
 
 _BLOCK = 2048  # triplets: some milliseconds, even with thousands of columns

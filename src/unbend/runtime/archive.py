@@ -1,5 +1,6 @@
 """The container of a model file: named values and plain arrays in a zip, behind a digest."""
 
+import copy
 import hashlib
 import json
 import math
@@ -10,11 +11,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from unbend.runtime.arrays import Array, aligned
 from unbend.runtime.drafts import replacing
-from unbend.runtime.jit import Array
-from unbend.runtime.lanes.memory import aligned
 
-FORMAT, VERSION = "unbend-model", 4
+FORMAT, VERSION = "unbend-model", 5
 _READ_BYTES = 1 << 20  # at a time, so that no array is held twice
 _FINITE = sys.float_info.max
 _MANIFEST, _DIGEST = "model.json", "sha256.txt"
@@ -116,6 +116,13 @@ class Archive:
         pairs = ((name.partition("."), value) for name, value in self._entries.items())
         return {name: value for (first, _, name), value in pairs if first == prefix and name}
 
+    def part(self, prefix: str) -> "Archive":
+        """Return the entries `prefix.NAME` as an archive of their own."""
+        part, start = copy.copy(self), f"{prefix}."
+        own = {n.removeprefix(start): x for n, x in self._entries.items() if n.startswith(start)}
+        vars(part)["_entries"] = own | {"version": self.version}
+        return part
+
     def supply(self, entries: dict[str, Any]) -> None:
         """Add entries that an earlier format lacked."""
         self._entries |= entries
@@ -177,3 +184,8 @@ class Archive:
     ) -> Array | None:
         """The same, for an entry that may be null."""
         return None if self.value(name, object) is None else self.array(name, dtype, shape, *limits)
+
+
+def prefixed(prefix: str, entries: dict[str, Any]) -> dict[str, Any]:
+    """Return entries that `Archive.part` will read."""
+    return {f"{prefix}.{name}": value for name, value in entries.items()}

@@ -2,16 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numba
-import numpy as np
 from numba.extending import overload, register_jitable
 
 from unbend.runtime.cache import CacheFiles
 from unbend.runtime.numba_internals import NO_ALLOCATION, cache_in
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: a sum must round the same way wherever it is inlined. Vector code is explicit
@@ -40,10 +38,3 @@ def method_caller(name: str) -> Callable[[Any, Any], Any]:
     inlined = overload(call, strict=False, jit_options={"forceinline": True, **_OPTIONS})
     inlined(lambda owner, argument: getattr(owner.instance_class, name))
     return call
-
-
-def read_only(array: Array) -> Array:
-    """View a caller's array as read-only, so that a kernel compiles once for both kinds."""
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from unbend.runtime.jit import Array, inline
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline
 
 
 def generator(random_state: Any) -> np.random.Generator:

@@ -9,7 +9,7 @@ from unbend.graph.edges import Graph
 from unbend.layout.adam import Optimizer, schedule_of
 from unbend.layout.sgd import SampledEdges
 from unbend.layout.terms import Objective, Term
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.progress import Advance, no_progress
 from unbend.runtime.seeds import new_key
 from unbend.stages.run import Run

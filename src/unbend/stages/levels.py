@@ -9,10 +9,12 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.layout.plan import LayoutPlan
-from unbend.runtime.jit import Array
+from unbend.linalg.aggregate import means_by
+from unbend.runtime.arrays import Array
 from unbend.runtime.seeds import noise
 from unbend.stages.layout import Layout
 from unbend.stages.run import Run
+from unbend.start.homes import Homes
 
 _EPOCHS, _WARM_UP = 180, 0.8
 _SPARED = 0.7  # of those epochs, where a coarser level has done the gathering
@@ -48,7 +50,13 @@ def coarsen_ahead(graph: Graph, unordered: bool, run: Run, first: bool = True) -
 
 
 def coarse_to_fine(
-    graph: Graph, start: Array, plan: LayoutPlan, unordered: bool, run: Run, first: bool = True
+    graph: Graph,
+    start: Array,
+    plan: LayoutPlan,
+    unordered: bool,
+    run: Run,
+    homes: Homes | None = None,
+    first: bool = True,
 ) -> Array:
     """Return a better start. `plan` is that of the rows, and a random start is `unordered`."""
     if not (share := _share(len(graph), unordered, first)):
@@ -56,19 +64,28 @@ def coarse_to_fine(
     groups, coarse = _coarser(graph, run)
     if not 1 < len(coarse) < len(graph):
         return start
-    sums = np.column_stack([np.bincount(groups, axis) for axis in start.T])
-    points = centres = (sums / np.bincount(groups)[:, None]).astype(np.float32)
+    points = centres = means_by(groups, start)
+    held = homes and homes.of_groups(groups, start)
     if len(coarse) < len(graph) / 2:
-        points = coarse_to_fine(coarse, centres, plan, unordered, run, first=False)
+        points = coarse_to_fine(coarse, centres, plan, unordered, run, held, first=False)
     n_epochs = round(_EPOCHS * (1 - _SPARED * _share(len(coarse), unordered, first=False)))
     rate = plan.learning_rate * share * _RATE
     push = plan.repulsion_strength * _REPULSION * plan.negative_sample_rate / _SAMPLE_RATE
     gentle = LayoutPlan(
         plan.curve, n_epochs, rate, push, _SAMPLE_RATE, _WARM_UP, plan.anchor * _ANCHOR
     )
-    points = Layout(coarse, points, gentle.terms(centres), run, n_epochs, rate).advance(run)
+    points = Layout(coarse, points, gentle.terms(centres, held), run, n_epochs, rate).advance(run)
 
-    kept = np.float32(1 - share)  # of the start's order in a group
-    points = (points - kept * centres).take(groups, 0)
-    points = run.backend.smooth(graph, points, _SMOOTHING_PASSES)
-    return points + kept * start + noise(run.rng, start.shape, _JITTER * float(plan.curve.spread))
+    def parted(kept: np.float32) -> Array:
+        """`kept` is the share that is left of the start's order within a group."""
+        moved = run.backend.smooth(
+            graph, (points - kept * centres).take(groups, 0), _SMOOTHING_PASSES
+        )
+        return moved + kept * start
+
+    fresh = parted(np.float32(1 - share)) + noise(
+        run.rng, start.shape, _JITTER * float(plan.curve.spread)
+    )
+    return (
+        fresh if held is None else np.where(held.held[groups, None], parted(np.float32(1)), fresh)
+    )

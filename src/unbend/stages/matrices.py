@@ -14,7 +14,7 @@ from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.near_copies import near_copies
 from unbend.index.rows import IndexedRows, NeighborLists
 from unbend.index.storing import plain_index, store_rows
-from unbend.runtime.jit import Array, read_only
+from unbend.runtime.arrays import Array, read_only
 from unbend.stages.neighbors import NeighborGraph
 from unbend.stages.run import Run
 

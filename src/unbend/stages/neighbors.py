@@ -16,7 +16,7 @@ from unbend.index.search import NN_METHODS
 from unbend.index.storing import store_rows, warn_if_few
 from unbend.index.subset import unit_of
 from unbend.model.novelty import NoveltyScale
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.memory import release_pages
 from unbend.runtime.rules import NONE, SEED, Rule, checked, of_type, one_of, whole
 from unbend.stages.run import Run

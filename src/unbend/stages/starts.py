@@ -5,7 +5,7 @@ from typing import Any
 from unbend.data.checks import MOST_COMPONENTS, as_map
 from unbend.graph.edges import Graph
 from unbend.index.rows import IndexedRows
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.rules import ARRAY, checked, one_of, whole
 from unbend.stages.neighbors import NeighborGraph
 from unbend.stages.run import Run

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.start.pca import pca_positions
 
 _PITCH = 1.25  # room for a component, in its diameters

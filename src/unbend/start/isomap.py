@@ -8,7 +8,8 @@ from unbend.graph.edges import Graph
 from unbend.graph.geodesic import Territories
 from unbend.linalg.mds import weighted_mds
 from unbend.linalg.pca import leading_signs
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import kernel
 from unbend.runtime.progress import Advance
 from unbend.runtime.threads import Workers, block_rows
 from unbend.start.components import arrangement

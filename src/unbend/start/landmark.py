@@ -9,7 +9,7 @@ from unbend.index.exact import ExactIndex
 from unbend.index.rows import IndexedRows
 from unbend.linalg.mds import reduce_stress, stress, weighted_mds
 from unbend.linalg.portable import pair_distances
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.seeds import noise
 from unbend.runtime.threads import Workers
 

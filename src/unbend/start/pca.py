@@ -3,7 +3,7 @@
 import numpy as np
 
 from unbend.linalg.pca import principal_axes
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _SAMPLE, _ITERATIONS = 5000, 6
 _FAR, _BULK = 3.0, 0.99  # a row is pulled in to this multiple of this quantile of the radii

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unbend.graph.edges import Graph
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.seeds import noise
 
 # Too large a start tears clusters and lineages, since attraction fades with distance. Too small a

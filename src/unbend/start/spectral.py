@@ -4,7 +4,7 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.linalg.eigen import laplacian_eigenpairs
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 from unbend.start.components import arrangement, split
 

@@ -29,7 +29,7 @@ from unbend.index.search import lists_of
 from unbend.layout.curve import AnyCurve
 from unbend.layout.epoch import Schedule
 from unbend.layout.terms import Objective
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.ops import dot
 from unbend.runtime.lanes.top_k import packed
 from unbend.runtime.progress import no_progress

@@ -30,7 +30,7 @@ from unbend.index.cells.partition import (
 )
 from unbend.index.exact import ExactIndex
 from unbend.index.recall import TIE, first_good_enough, shortfall
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 _SAMPLE = 512

@@ -11,7 +11,7 @@ from unbend.backends.device.memory import Device, counting, on_host
 from unbend.backends.device.segments import Segments, lowered, spread
 from unbend.graph.edges import Graph
 from unbend.graph.tiles import RUN
-from unbend.runtime.jit import Array, read_only
+from unbend.runtime.arrays import Array, read_only
 
 _ARRAYS = "starts", "targets", "weights", "lengths"
 

@@ -10,7 +10,7 @@ from unbend.backends.device.exact import nearest
 from unbend.backends.device.memory import Device, on_host
 from unbend.index.exact import ExactIndex
 from unbend.index.protocol import Index
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 
@@ -31,6 +31,9 @@ class DeviceIndex(Index):
 
     def among(self, targets: Array) -> Index:
         return replace(self, for_cpu=ExactIndex(self.rows[targets]))
+
+    def extended(self, rows: Any, workers: Workers) -> tuple[Index, Array]:
+        return replace(self.for_cpu, rows=np.asarray(self.rows)).extended(rows, workers)
 
     def entries(self) -> dict[str, Any]:
         return self.for_cpu.entries()

@@ -12,7 +12,7 @@ from unbend.backends.device.memory import Device, on_host
 from unbend.layout.curve import AnyCurve, ExactCurve
 from unbend.layout.epoch import Schedule
 from unbend.layout.exact import Sample
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.progress import Advance
 from unbend.runtime.threads import Workers
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 _SHARE_OF_FREE = 0.5
 _ROWS_SHARE = 0.3  # of the memory; the rows are held twice while they are sorted

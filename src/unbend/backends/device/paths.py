@@ -7,7 +7,7 @@ from unbend.backends.device.edges import Edges
 from unbend.backends.device.memory import Device, on_host
 from unbend.backends.device.segments import lowered, sums_by
 from unbend.graph.geodesic import ANY_EDGE
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 _UNCLAIMED = 2**31 - 1

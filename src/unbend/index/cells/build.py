@@ -9,20 +9,14 @@ import numpy as np
 from unbend.data.measures import Squares
 from unbend.data.repeats import inverse, reorder_on
 from unbend.index.cells.effort import USUAL_RECALL, Efforts, Truth
-from unbend.index.cells.index import CellIndex, nearest_cells
-from unbend.index.cells.partition import (
-    Ranking,
-    by_cell,
-    cell_count,
-    kmeans,
-    ranked,
-)
+from unbend.index.cells.index import CellIndex, by_cell, nearest_cells
+from unbend.index.cells.partition import Ranking, cell_count, kmeans, ranked
 from unbend.index.cells.sketch import LONGEST_SHORTLIST, Sketched, Sketcher
 from unbend.index.descent import descent_work, linked, nn_descent
 from unbend.index.exact import ExactIndex
 from unbend.index.recall import TIE, first_good_enough
 from unbend.index.scans.pairs import rerank
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.top_k import unpack
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers

@@ -8,7 +8,7 @@ from unbend.index.cells.index import CellIndex, Reach
 from unbend.index.cells.partition import Ranking, enough, probe_count
 from unbend.index.exact import ExactIndex
 from unbend.index.recall import TIE, shortfall
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers
 

@@ -10,7 +10,7 @@ from unbend.data.space import DenseSpace
 from unbend.index.cells.index import Router
 from unbend.index.exact import ExactIndex
 from unbend.linalg.pca import project
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.top_k import renumbered
 from unbend.runtime.threads import start_workers
 

@@ -21,7 +21,8 @@ from unbend.index.protocol import Index
 from unbend.index.scans.floats import scan_groups
 from unbend.index.scans.pairs import rerank
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import kernel
 from unbend.runtime.lanes.top_k import NO_ROW, empty_lists, radii, unfilled_lists, unpack
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers, block_rows
@@ -263,6 +264,29 @@ class CellIndex(Index):
             lists = self.shortlists(sketches[order], k, workers).lists[inverse(order)]
         return self.finish(queries, sketches, lists, k, workers)
 
+    def extended(self, rows: Array, workers: Workers) -> tuple[Index, Array]:
+        """The centres and the reach stay as they are."""
+        sketched, n = self.sketched, len(self.rows)
+        scanned = rows if sketched is None else sketched.sketcher(rows, workers)
+        old = np.repeat(np.arange(self.n_cells), np.diff(self.starts))
+        order, starts = by_cell(
+            np.r_[old, nearest_cells(scanned, self.router, workers)], self.n_cells
+        )
+        places = inverse(order)
+
+        def merged(before: Array, added: Array) -> Array:
+            both = aligned((len(order), before.shape[1]), before.dtype)
+            workers.run(
+                lambda lo, hi: before.take(order[lo:hi], 0, both[lo:hi], "clip"),
+                len(both),
+                _LEAST_QUERIES,
+            )
+            both[places[n:]] = added
+            return both
+
+        sketched = sketched and replace(sketched, sketches=merged(sketched.sketches, scanned))
+        return replace(self, rows=merged(self.rows, rows), starts=starts, sketched=sketched), order
+
     def entries(self) -> dict[str, Any]:
         entries = {f"cells.{name}": value for name, value in self.router.entries().items()}
         entries |= {"cells.centres": self.router.rows, "cells.starts": self.starts}
@@ -309,3 +333,9 @@ def nearest_cells(rows: Array, router: Router, workers: Workers) -> Array:
     work = cost_of(router.measure) * rows.shape[1] * min(len(router.rows), MOST_FLAT)
     workers.run(task, len(rows), block_rows(4 * work, most=8192))
     return cells
+
+
+def by_cell(cells: Array, count: int) -> tuple[Array, Array]:
+    """Return the order that sorts rows by cell, and where each cell then starts."""
+    order = np.argsort(cells.astype(np.min_scalar_type(count)), kind="stable")
+    return order, np.append(0, np.bincount(cells, minlength=count).cumsum())

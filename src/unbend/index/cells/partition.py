@@ -8,11 +8,18 @@ import scipy.sparse as sp
 
 from unbend.data.measures import DISCRETE, Measure
 from unbend.data.repeats import reorder
-from unbend.index.cells.index import MOST_FLAT, MOST_RANKED, CellIndex, Router, nearest_cells
+from unbend.index.cells.index import (
+    MOST_FLAT,
+    MOST_RANKED,
+    CellIndex,
+    Router,
+    by_cell,
+    nearest_cells,
+)
 from unbend.index.cells.sketch import coordinates
 from unbend.index.exact import ExactIndex
 from unbend.index.recall import shortfall
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
 _CELLS_PER_ROOT = 2  # cells per square root of the rows: balances choosing and scanning them
@@ -28,12 +35,6 @@ _ROUTER_RECALL = 0.995  # the share of those cells that the router should reach
 
 def cell_count(n: int) -> int:
     return min(n, max(int(_CELLS_PER_ROOT * n**0.5), n // _LARGEST_CELL))
-
-
-def by_cell(cells: Array, count: int) -> tuple[Array, Array]:
-    """Return the order that sorts rows by cell, and where each cell then starts."""
-    order = np.argsort(cells.astype(np.min_scalar_type(count)), kind="stable")
-    return order, np.append(0, np.bincount(cells, minlength=count).cumsum())
 
 
 def _router(centres: Array, measure: Measure, rng: np.random.Generator, workers: Workers) -> Router:

@@ -13,7 +13,7 @@ from unbend.data.space import DenseSpace
 from unbend.index.cells.index import CellIndex, Router, probes_of
 from unbend.index.cells.sketch import coordinates
 from unbend.linalg.pca import principal_axes
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import start_workers
 
 QUERIES_AT_ONCE = 8192

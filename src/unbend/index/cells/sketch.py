@@ -12,8 +12,7 @@ from unbend.index.scans.sketches import SHORT_NORM, terms_of
 from unbend.linalg.pca import leading_axes, project
 from unbend.linalg.portable import orthonormal
 from unbend.runtime.archive import Archive
-from unbend.runtime.jit import Array
-from unbend.runtime.lanes.memory import aligned
+from unbend.runtime.arrays import Array, aligned
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.seeds import noise
 from unbend.runtime.threads import Workers, block_rows

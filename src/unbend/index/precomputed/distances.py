@@ -7,7 +7,7 @@ import numpy as np
 
 from unbend.data.precomputed import nearest_distinct
 from unbend.index.protocol import Index
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.top_k import unpack
 from unbend.runtime.threads import Workers
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from unbend.data.precomputed import check_not_weights, nearest_distinct, stored_entries
 from unbend.index.rows import IndexedRows, NeighborLists
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 from unbend.runtime.warn import warn
 

@@ -12,7 +12,8 @@ import numpy as np
 from unbend.data.measures import TILE, Custom, Measure, Squares, tile_of
 from unbend.index.scans.panel import Panel, fill_panel, new_panel, offer_tile
 from unbend.index.scans.sketches import scan_sketches
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.top_k import insert, pack
 from unbend.runtime.lanes.vector import WIDTH
 

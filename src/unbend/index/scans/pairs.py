@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.distance import add_squares, as_floats, no_squares
 from unbend.runtime.lanes.memory import load, load_some, prefetch
 from unbend.runtime.lanes.top_k import empty_lists, insert, pack

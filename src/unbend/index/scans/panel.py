@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unbend.data.measures import TILE
-from unbend.runtime.jit import Array, inline
-from unbend.runtime.lanes.memory import aligned, gather_columns, load, store
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import inline
+from unbend.runtime.lanes.memory import gather_columns, load, store
 from unbend.runtime.lanes.top_k import distance_of, insert, pack
 from unbend.runtime.lanes.vector import ONE, WIDTH, Lanes, at_most, depth_of
 from unbend.runtime.numba_internals import trailing_zeros

@@ -4,7 +4,8 @@ import numpy as np
 
 from unbend.data.measures import TILE
 from unbend.index.scans.panel import Panel, fill_panel, new_panel, offer_tile
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.distance import (
     SHORT_SUMS,
     add_partial,
@@ -16,7 +17,7 @@ from unbend.runtime.lanes.distance import (
     same_bits_as,
     wrapped,
 )
-from unbend.runtime.lanes.memory import aligned, broadcast_column, load, load_some, store
+from unbend.runtime.lanes.memory import broadcast_column, load, load_some, store
 from unbend.runtime.lanes.top_k import NO_ROW, distance_of, sift
 from unbend.runtime.lanes.vector import ONE, WIDTH, Lanes, at_most, full, total
 

@@ -13,8 +13,9 @@ import numpy as np
 from unbend.data.measures import RATIOS, Largest, Measure, Squares, add_column
 from unbend.data.sparse_rows import Compressed, SparseRows, compressed
 from unbend.index.protocol import Index
-from unbend.runtime.jit import Array, inline, kernel
-from unbend.runtime.lanes.memory import aligned, load, store
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import inline, kernel
+from unbend.runtime.lanes.memory import load, store
 from unbend.runtime.lanes.top_k import distance_of, empty_lists, insert, pack, unpack
 from unbend.runtime.lanes.vector import ONE, WIDTH, at_most, full
 from unbend.runtime.numba_internals import trailing_zeros

@@ -17,7 +17,8 @@ from unbend.data.sparse_rows import Compressed, compressed
 from unbend.index.descent import SEEN_SLOTS, Links, insert_if_new, is_new, linked, two_steps_away
 from unbend.index.recall import TIE, first_good_enough, shortfall
 from unbend.index.sparse.inverted import InvertedIndex, add_values, correction, measure_shortlists
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.memory import prefetch
 from unbend.runtime.lanes.top_k import empty_lists, pack, unpack
 from unbend.runtime.seeds import mix, new_key

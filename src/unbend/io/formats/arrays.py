@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from unbend.io.rows import Options, Rows, chosen_part, of_matrix, unique_names
 from unbend.preprocessing.source import Source
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.warn import warn
 
 

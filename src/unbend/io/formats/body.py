@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from unbend.io.formats.heading import Heading
 from unbend.io.numbers import as_numpy, is_text, is_word
 from unbend.io.rows import AXIS, Rows
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
 

@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from unbend.io.formats.arrays import matrix_market
 from unbend.io.rows import Options, Rows, chosen_part, of_matrix, unique_names
 from unbend.preprocessing.counts import GENE_TYPE
+from unbend.runtime.arrays import Array
 from unbend.runtime.extras import require
-from unbend.runtime.jit import Array
 from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unbend.layout.sculpting.relations import Relations, Sides
-from unbend.runtime.jit import Array, inline, kernel
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.functions import arccos
-from unbend.runtime.lanes.memory import aligned, broadcast_row, gather, load, store
+from unbend.runtime.lanes.memory import broadcast_row, gather, load, store
 from unbend.runtime.lanes.ops import dot, maximum, multiply_add, sqrt
 from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, Lanes, full, total
 from unbend.runtime.seeds import below, mix

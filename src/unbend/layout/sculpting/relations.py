@@ -10,7 +10,8 @@ import numpy as np
 
 from unbend.index.rows import NeighborLists
 from unbend.index.scans.pairs import squared_distance
-from unbend.runtime.jit import Array, kernel
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import kernel
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers, block_rows
 

@@ -18,7 +18,7 @@ from unbend.layout.sculpting.relations import (
     sides_of,
     without_shortcuts,
 )
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 from unbend.runtime.lanes.vector import depth_of
 from unbend.runtime.progress import Advance
 from unbend.runtime.seeds import new_key

@@ -4,32 +4,20 @@
 `NUMBA_BOUNDSCHECK=1` checks each access here against the size of its array.
 """
 
-import math
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 
-from unbend.runtime.jit import Array
 from unbend.runtime.lanes.vector import WIDTH, LanesType, levels, repeat, shuffle, stack, vector_op
 from unbend.runtime.numba_internals import cgutils
 
 _INDEX = ir.IntType(64)
-_CACHE_LINE = 64
 
 
 def padded_columns(columns: int) -> int:
     """Return the row length that `gather` needs to read `columns` values: it reads whole loads."""
     return 1 << (columns - 1).bit_length() if columns <= WIDTH else -(-columns // WIDTH) * WIDTH
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Make an array of zeros that starts on a cache line, so that no vector load spans two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    first = -raw.ctypes.data % _CACHE_LINE
-    return raw[first : first + size].view(dtype).reshape(shape)
 
 
 class Memory:

@@ -7,13 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from unbend.runtime.jit import Array, inline
-from unbend.runtime.lanes.memory import (
-    Memory,
-    aligned,
-    load,
-    store,
-)
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import inline
+from unbend.runtime.lanes.memory import Memory, load, store
 from unbend.runtime.lanes.ops import maximum, minimum
 from unbend.runtime.lanes.vector import ONE, WIDTH, full, less, levels, shift_in, stack, vector_op
 

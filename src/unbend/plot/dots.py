@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unbend.runtime.jit import Array
+from unbend.runtime.arrays import Array
 
 # A map of one column is spread over a band, this tall for its length, so that crowding shows.
 _BAND = 0.15

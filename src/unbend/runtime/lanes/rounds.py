@@ -12,7 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from unbend.runtime.jit import Array, inline
+from unbend.runtime.arrays import Array
+from unbend.runtime.jit import inline
 from unbend.runtime.lanes.memory import Memory
 from unbend.runtime.lanes.vector import vector_op
 from unbend.runtime.threads import Workers, cores

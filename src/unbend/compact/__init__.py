@@ -1,0 +1,1 @@
+"""A small network that stands in for `transform`. It is used and loaded with NumPy alone."""

@@ -1,0 +1,79 @@
+"""One map from the graphs of two UMAPs of the same rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import scipy.sparse as sp
+
+from unbend.graph.export import Weights
+from unbend.methods import umap
+from unbend.methods.updating import settings_of
+from unbend.model.fitted import FittedMap
+from unbend.runtime.arrays import Array
+from unbend.stages.matrices import from_matrices
+from unbend.stages.run import start_run
+
+_ABSENT = 0.01  # the weight of a missing edge, so that a row with no edge in both keeps some
+_REPEATS = 4  # that each repeated row is tied to
+
+
+def intersection(first: Array, second: Array) -> Array:
+    return np.maximum(first, _ABSENT) * np.maximum(second, _ABSENT)
+
+
+def union(first: Array, second: Array) -> Array:
+    return first + second - first * second
+
+
+def difference(first: Array, second: Array) -> Array:
+    return first * np.maximum(1 - second, _ABSENT)
+
+
+def _edges(fitted: FittedMap) -> sp.csr_array:
+    """Return the graph, with repeats in a ring. Its own ties them all to one, a false hub."""
+    places, entries = fitted.data.places, sp.coo_array(cast(Weights, fitted.affinities).matrix)
+    order, apart = np.argsort(places, kind="stable"), places[entries.row] != places[entries.col]
+    pairs = [np.stack([order[:-step], order[step:]]) for step in range(1, _REPEATS + 1)]
+    ring = np.hstack([pair[:, places[pair[0]] == places[pair[1]]] for pair in pairs])
+    ends = np.hstack([ring, ring[::-1], [entries.row[apart], entries.col[apart]]])
+    return sp.csr_array((np.ones(ends.shape[1]), tuple(ends)), entries.shape)
+
+
+def _weights(fitted: FittedMap, rows: Array, columns: Array) -> Array:
+    """Equal rows have all weight between them. They share what room that leaves for other edges."""
+    firsts, matrix = fitted.data.firsts[fitted.data.places], cast(Weights, fitted.affinities).matrix
+    between = np.asarray(matrix[firsts[rows], firsts[columns]]).ravel() if len(rows) else rows
+    repeats = np.bincount(fitted.data.places)[fitted.data.places] - 1
+    room = (1 - repeats / (fitted.parameters["n_neighbors"] - 1)).clip(0)
+    return np.where(
+        firsts[rows] == firsts[columns], 1, between * np.maximum(room[rows], room[columns])
+    )
+
+
+def combined(
+    first: FittedMap, second: FittedMap, operation: Callable[[Array, Array], Array], **running: Any
+) -> FittedMap:
+    """The map is laid out with the first model's settings."""
+    if first.by_hash or second.by_hash:
+        raise ValueError("A map that was fitted on a cluster cannot be combined.")
+    if (n := len(first.data.places)) != len(second.data.places):
+        raise ValueError(
+            f"Both models must have the same rows, but they have {n} and {len(second.data.places)}."
+        )
+    edges = (_edges(first) + _edges(second)).tocoo()
+    weights = operation(*(_weights(one, edges.row, edges.col) for one in (first, second)))
+    strongest = np.full(n, np.finfo(np.float32).tiny, float)
+    np.maximum.at(strongest, edges.row, weights)
+    # Each row gets back one edge of full weight.
+    weights = union(weights / strongest[edges.row], weights / strongest[edges.col])
+    kept = weights > _ABSENT
+    matrix = sp.csr_array((weights[kept], (edges.row[kept], edges.col[kept])), (n, n))
+    plain = {"densmap": False, "output_dens": False, "preprocessor": None, "pins": None}
+    settings = settings_of(first, **running, **plain)
+    with start_run(
+        settings.random_state, settings.n_jobs, settings.device, settings.verbose
+    ) as run:
+        neighbors, graph = from_matrices(matrix, None, None, run)
+        return replace(umap.fit(neighbors, settings, run, graph=graph), growth=None)

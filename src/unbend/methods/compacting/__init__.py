@@ -1,0 +1,1 @@
+"""Makes the compact model of a fitted map."""
