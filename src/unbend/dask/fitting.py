@@ -65,6 +65,7 @@ def _check_partitionable(settings: MethodSettings, array: Any) -> None:
         f"metric={metric!r} needs its metric_kwds, which a sample would misjudge": (
             metric in ("seuclidean", "mahalanobis") and not settings.metric_kwds
         ),
+        "output_dens needs every row at hand": getattr(settings, "output_dens", False),
         "Only the approximate search is partitioned": is_exact,
     }
     for obstacle in filter(obstacles.get, obstacles):
@@ -119,6 +120,7 @@ def _fit_partitioned(settings: MethodSettings, array: Any, y: Any) -> FittedMap:
         placer=fitted.placer.among(kept),
         n_others=max(1, held.lists.indices.shape[1]),
         novelty_scale=held.novelty_scale,
+        growth=None,
         by_hash=PositionsByHash(hashes[order], fitted.points[order], places),
     )
 
