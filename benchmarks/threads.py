@@ -128,7 +128,12 @@ def _search_work(setup: Setup, name: str) -> list[float]:
 
 
 def run(setup: Setup) -> None:
-    columns = "one thread, s", "two threads, s", "of two separate fits", "serial share"
+    columns = (
+        "two fits of one thread at once, s",
+        "two threads, s",
+        "share of their throughput",
+        "serial share",
+    )
     heading("Threads", "data", *columns, *_STAGES)
     for name in "fashion-50", "million":
         alone, both = _two_separate(setup, name), isolated(_seconds, setup, name, 2)

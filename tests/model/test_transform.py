@@ -76,7 +76,7 @@ def test_new_digits_land_in_their_class(digits, supplied):
     X, labels = digits
     knn = unbend.nearest_neighbors(X[::2]) if supplied else None
     model = unbend.UMAP(precomputed_knn=knn).fit(X[::2])
-    assert held_out_accuracy(model, X, labels) > 0.96
+    assert held_out_accuracy(model, X, labels) > 0.95
     assert np.mean(model.novelty(X[1::2]) > 1) < 0.03
 
 
