@@ -20,6 +20,7 @@ _SUITES = [
     "startup",
     "threads",
     "living",
+    "leiden",
     "methods",
     "exact",
     "callers",

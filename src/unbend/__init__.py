@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from unbend.estimators.eigenmaps import LaplacianEigenmaps
     from unbend.estimators.exact_umap import ExactUMAP
     from unbend.estimators.isomap import Isomap
+    from unbend.estimators.leiden import Leiden
     from unbend.estimators.load import load
     from unbend.estimators.sculpting import ManifoldSculpting
     from unbend.estimators.transformer import NeighborsTransformer
@@ -27,6 +28,7 @@ __all__ = [
     "ExactUMAP",
     "Isomap",
     "LaplacianEigenmaps",
+    "Leiden",
     "ManifoldSculpting",
     "ModelFileError",
     "Neighbors",
@@ -46,6 +48,7 @@ _HOMES = {
     "UMAP": "estimators.umap",
     "AlignedUMAP": "estimators.aligned",
     "CompactMap": "compact.model",
+    "Leiden": "estimators.leiden",
     "Isomap": "estimators.isomap",
     "LaplacianEigenmaps": "estimators.eigenmaps",
     "ManifoldSculpting": "estimators.sculpting",

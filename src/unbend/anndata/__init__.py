@@ -4,7 +4,8 @@ from unbend.runtime.extras import require
 
 require("anndata", "anndata", "unbend.anndata")
 
+from unbend.anndata.clusters import leiden
 from unbend.anndata.mapping import ingest  # noqa: E402
 from unbend.anndata.tools import eigenmaps, neighbors, umap  # noqa: E402
 
-__all__ = ["eigenmaps", "ingest", "neighbors", "umap"]
+__all__ = ["eigenmaps", "ingest", "leiden", "neighbors", "umap"]

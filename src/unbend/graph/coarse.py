@@ -39,10 +39,20 @@ def _contract(
 
 def coarsened(graph: Graph, workers: Workers) -> tuple[Array, Graph]:
     """Return each row's group, and the graph of the groups. All its lengths are 1."""
-    edges = graph.starts, graph.targets, graph.weights
-    groups, count = aggregate(*edges)
+    groups, _ = aggregate(graph.starts, graph.targets, graph.weights)
+    return groups, contracted(graph, groups, workers)
+
+
+def members_of(groups: Array) -> tuple[Array, Array]:
+    """Return where each group starts among the rows sorted by group, and those rows."""
     rows = np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups))) & 2**32 - 1
-    members, degrees = (np.append(0, np.bincount(groups).cumsum()), rows), np.diff(graph.starts)
+    return np.append(0, np.bincount(groups).cumsum()), rows
+
+
+def contracted(graph: Graph, groups: Array, workers: Workers) -> Graph:
+    """Return the graph of int32 groups, numbered from 0. Edges within a group get no weight."""
+    edges, members = (graph.starts, graph.targets, graph.weights), members_of(groups)
+    rows, count, degrees = members[1], len(members[0]) - 1, np.diff(graph.starts)
     starts, blocks = np.zeros(count + 1, np.int64), {}
 
     def task(lo: int, hi: int) -> None:
@@ -60,4 +70,4 @@ def coarsened(graph: Graph, workers: Workers) -> tuple[Array, Graph]:
 
     workers.run(join, count, block)
     lengths = np.broadcast_to(np.float32(1), weights.shape)
-    return groups, Graph(*map(read_only, (starts, targets, weights, lengths)))
+    return Graph(*map(read_only, (starts, targets, weights, lengths)))

@@ -41,8 +41,6 @@ def from_matrices(
     weights: sp.csr_array, lengths: Any, X: Any, run: Run
 ) -> tuple[NeighborGraph, Graph]:
     """Take over weights made elsewhere. `lengths` and `X` only guide a start, and may be `None`."""
-    if not (np.isfinite(weights.data) & (weights.data >= 0)).all():
-        raise ValueError("The graph has a negative or non-finite weight.")
     everyone = np.arange(n := weights.shape[0])
     if X is None:  # rows at distance 0 from themselves, with nothing else known
         selves = sp.csr_array((np.zeros(n), everyone, np.arange(n + 1)))
@@ -56,7 +54,7 @@ def from_matrices(
     lengths = None if lengths is None else _relative_matrix(lengths)
     lists = _lists_of(lengths, n)
     neighbors = NeighborGraph(data, lists, near_copies(data, lists, run.workers))
-    return neighbors, _graph_of(weights, lengths)
+    return neighbors, graph_of(weights, lengths)
 
 
 def _relative_matrix(lengths: Any) -> sp.csr_array:
@@ -78,7 +76,9 @@ def _lists_of(lengths: sp.csr_array | None, n: int) -> NeighborLists:
     return NeighborLists(indices, distances.astype(np.float32))
 
 
-def _graph_of(weights: sp.csr_array, lengths: sp.csr_array | None) -> Graph:
+def graph_of(weights: sp.csr_array, lengths: sp.csr_array | None) -> Graph:
+    if not (np.isfinite(weights.data) & (weights.data >= 0)).all():
+        raise ValueError("The graph has a negative or non-finite weight.")
     matrix = sp.csr_array(weights.maximum(weights.T), dtype=np.float32)
     sources = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
     spans = np.zeros(matrix.nnz, np.float32)

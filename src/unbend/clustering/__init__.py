@@ -1,0 +1,1 @@
+"""Clusters of a neighbour graph, and how far they can be trusted."""
