@@ -303,6 +303,7 @@ def test_bits_depend_on_neither_the_memory_nor_the_batch(device, estimator, monk
         assert same_bits(model.transform(X[rows]), positions[rows])
         assert same_bits(model.novelty(X[rows]), novelty[rows])
     monkeypatch.setattr(Device, "_free_bytes", lambda _: 300_000)
+    monkeypatch.setattr("unbend.backends.device.edges._VALUES", 3000)
     assert same_bits(estimator(device=device, n_epochs=15).fit(X[:300]).transform(X), positions)
 
 
@@ -337,6 +338,17 @@ assert "torch" not in sys.modules
 """
     run_python(code, tmp_path / "model", tmp_path / "X.npy")
     assert np.quantile(np.abs(np.load(tmp_path / "X.npy") - model.transform(X)), 0.95) < 1e-3
+
+
+def test_shorter_floats_in_products_change_no_neighbour(device):
+    import torch
+
+    expected = unbend.nearest_neighbors(X := curved(500, 30), device=device)
+    torch.set_float32_matmul_precision("medium")
+    try:
+        assert same_bits(unbend.nearest_neighbors(X, device=device).distances, expected.distances)
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_a_missing_device_is_an_error(device):

@@ -118,3 +118,25 @@ def test_the_figure_shares_axes_and_colours():
         assert figure.axes[0].get_xlim()[1] > 9
     finally:
         pyplot.close(figure)
+
+
+def test_change_is_shown_and_no_cluster_is_carried_over(digits):
+    (X, labels), rng = (part[:1500] for part in digits), np.random.default_rng(0)
+    changed, later = np.flatnonzero(labels == 0)[:60], X.copy()
+    later[changed] = digits[0][digits[1] == 7][:60] + rng.normal(size=(60, 64))
+    first, second = unbend.AlignedUMAP().fit_transform([X, later], ids=[range(1500)] * 2)
+    kept = np.setdiff1d(range(1500), changed)
+    gaps = np.linalg.norm(second[changed, None] - second[kept], axis=2)
+    assert np.mean(labels[kept[gaps.argmin(axis=1)]] == 7) > 0.9
+    assert np.median(np.linalg.norm(second - first, axis=1)) < 0.5
+    first, noise = unbend.AlignedUMAP().fit_transform(
+        [X, rng.normal(size=X.shape)], ids=[range(1500)] * 2
+    )
+    assert vote(noise, labels) < 0.3 < 0.97 < vote(first, labels)
+
+
+def test_a_mapper_that_was_changed_is_refused(model, slices, tmp_path):
+    twin = pickle.loads(pickle.dumps(model))
+    twin.mappers_[0].update(slices[3])
+    with pytest.raises(ValueError, match="a copy of it"):
+        twin.save(tmp_path / "model")

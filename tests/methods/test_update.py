@@ -276,3 +276,36 @@ def test_absent_names_say_what_to_use():
         unbend.ParametricUMAP()
     with pytest.raises(ValueError, match="n_components=3"):
         unbend.UMAP(output_metric="haversine")
+
+
+@pytest.mark.parametrize("radius", [0.5, 10, 1000])
+def test_one_pin_takes_its_cluster_along_at_any_scale(digits, radius):
+    (X, labels), pins = digits, np.full((1797, 2), np.nan)
+    rows = [
+        np.flatnonzero(labels == y)[cdist(X[labels == y], X[labels == y]).sum(1).argmin()]
+        for y in range(10)
+    ]
+    pins[rows] = (
+        radius * np.c_[np.cos(np.arange(10) * np.pi / 5), np.sin(np.arange(10) * np.pi / 5)]
+    )
+    model = unbend.UMAP(pins=pins).fit(X)
+    centres = [np.median(model.embedding_[labels == y], axis=0) for y in range(10)]
+    assert np.linalg.norm(centres - pins[rows], axis=1).max() < 0.3 * radius
+    assert vote(model.transform(X + 0.3), labels) > 0.97
+    expected, pins[:] = np.float32(pins[rows]), np.nan
+    assert same_bits(model.update(X[:400] + 0.5).embedding_[rows], expected)
+
+
+def test_a_generator_as_the_seed_updates_alike_after_saving(tmp_path):
+    X = curved(300, 4)
+    (model := unbend.UMAP(random_state=np.random.RandomState(0)).fit(X[:250])).save(tmp_path / "m")
+    assert same_bits(
+        *(one.update(X[250:]).embedding_ for one in (model, unbend.load(tmp_path / "m")))
+    )
+
+
+def test_rows_that_are_equal_in_both_models_share_their_place(digits):
+    X = np.r_[digits[0][:400], np.repeat(digits[0][:1], 100, axis=0)]
+    both = unbend.UMAP().fit(X[:, :32]) * unbend.UMAP().fit(X[:, 32:])
+    assert (both.embedding_[400:] == both.embedding_[0]).all()
+    assert both.graph_.shape == (500, 500)

@@ -148,3 +148,11 @@ def test_bad_input_and_damaged_files_are_named(model, tmp_path):
         write_archive(path, entries | {name: np.ones((3, 3, 3), "f4")})
         with pytest.raises(unbend.ModelFileError):
             unbend.load(path)
+
+
+def test_a_few_bad_cells_do_not_blind_the_novelty(digits):
+    X, strangers = digits[0].copy(), np.random.default_rng(0).uniform(0, 16, (100, 64))
+    X[:8, 5] = 999 * np.arange(1, 9)
+    model = unbend.UMAP().fit(X)
+    for seed in range(6):
+        assert (model.compact(random_state=seed).novelty(strangers) > 1).mean() > 0.9

@@ -96,3 +96,17 @@ def test_a_map_does_not_hold_on_to_its_callback():
     model = unbend.UMAP(n_epochs=5, callback=lambda *_: None).fit(unbend.datasets.s_curve(200)[0])
     copy = pickle.loads(pickle.dumps(model.set_params(callback=None)))
     assert same_bits(copy.embedding_, model.embedding_)
+
+
+def test_an_interrupted_layout_refuses_to_go_on(digits):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with stages.start_run() as run:
+        neighbors = stages.find_neighbors(digits[0][:200], 9, run)
+        graph, terms = stages.fuzzy_affinities(neighbors, run), [stages.Pull(stages.umap_curve())]
+        layout = stages.Layout(graph, stages.start_positions(neighbors, graph, run), terms, run)
+        with pytest.raises(KeyboardInterrupt):
+            layout.advance(run, report=interrupt)
+        with pytest.raises(RuntimeError, match="interrupted"):
+            layout.advance(run)

@@ -4,7 +4,7 @@ from unbend.runtime.extras import require
 
 require("anndata", "anndata", "unbend.anndata")
 
-from unbend.anndata.clusters import leiden
+from unbend.anndata.clusters import leiden  # noqa: E402
 from unbend.anndata.mapping import ingest  # noqa: E402
 from unbend.anndata.tools import eigenmaps, neighbors, umap  # noqa: E402
 

@@ -19,6 +19,7 @@ from unbend.preprocessing.categories import coded
 from unbend.preprocessing.source import Labels, Source
 from unbend.runtime.arrays import Array
 from unbend.runtime.text import folded
+from unbend.runtime.warn import warn
 
 
 def _with_labels(source: Source, rows: Rows, used: Array | slice) -> Source:
@@ -53,6 +54,10 @@ def run(arguments: argparse.Namespace) -> None:
         grown = update(
             fitted, X, None, arguments.pin, n_jobs=arguments.n_jobs, device=arguments.device
         )
+    if known := np.count_nonzero(
+        grown.data.firsts[grown.data.places[-placed:]] < len(fitted.data.places)
+    ):
+        warn(f"The model already had {known:,} of these rows, and now holds them again.")
     if grown.source is not None:
         grown = replace(grown, source=_with_labels(grown.source, rows, used))
     points = spread_out(grown.embedding()[-placed:], used, len(rows))

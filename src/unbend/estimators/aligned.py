@@ -16,6 +16,7 @@ from unbend.estimators.umap import UMAP
 from unbend.methods.aligned import Alignment, Items, with_slices
 from unbend.methods.umap_settings import UmapSettings
 from unbend.model.file import map_entries
+from unbend.model.fitted import FittedMap
 from unbend.model.parameters_codec import parameter_entries, parameters_from
 from unbend.runtime.archive import Archive, prefixed, write_archive
 from unbend.runtime.arrays import Array
@@ -136,12 +137,21 @@ class AlignedUMAP(BaseEstimator):
             items = items.with_relation(n, relation) if ids is None else items.with_ids(n, ids)
             checked.append((X, cast(UmapSettings, mapper.get_settings()), y))
         maps = with_slices(
-            [one.get_map() for one in before], checked, items, Alignment(regularisation, window)
+            self._maps() if before else [], checked, items, Alignment(regularisation, window)
         )
         for mapper, fitted in zip(mappers, maps[len(before) :], strict=True):
             names = getattr(mapper, "feature_names_in_", None)
             mapper.set_map(replace(fitted, feature_names=None if names is None else list(names)))
         return self._set([*before, *mappers], items)
+
+    def _maps(self) -> list[FittedMap]:
+        check_is_fitted(self)
+        maps = [mapper.get_map() for mapper in self.mappers_]
+        if [len(one.data.places) for one in maps] != list(map(len, self.items_.numbers)):
+            raise ValueError(
+                "One of mappers_ has been refitted or updated. Do that to a copy of it."
+            )
+        return maps
 
     def _set(self, mappers: list[UMAP], items: Items) -> Self:
         self.mappers_, self.items_, self.n_models_ = mappers, items, len(mappers)
@@ -229,10 +239,8 @@ class AlignedUMAP(BaseEstimator):
         check_is_fitted(self)
         entries = {"estimator": "AlignedUMAP", "n_slices": self.n_models_, "ids": self.items_.ids}
         entries |= parameter_entries(self.get_params())
-        for at, (mapper, numbers) in enumerate(
-            zip(self.mappers_, self.items_.numbers, strict=True)
-        ):
-            entries |= prefixed(f"slices.{at}", map_entries(mapper.get_map()) | {"items": numbers})
+        for at, (fitted, numbers) in enumerate(zip(self._maps(), self.items_.numbers, strict=True)):
+            entries |= prefixed(f"slices.{at}", map_entries(fitted) | {"items": numbers})
         write_archive(path, entries)
 
     @classmethod

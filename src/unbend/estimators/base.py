@@ -201,6 +201,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         if self.preprocessor is not None:
             own = self.preprocessor.get_params().items()
             parameters["preprocessor"] = {n: np.asarray(value, object).tolist() for n, value in own}
+        parameters |= {name: x for name, x in self._map.parameters.items() if name == "pins"}
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
         return replace(self._map, parameters=parameters, output=output)
 

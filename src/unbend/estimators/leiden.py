@@ -92,8 +92,10 @@ class Leiden(ClusterMixin, BaseEstimator):
                 }
                 neighbors = find_neighbors(X, k, run, **search)
             clusters = clusters_of(neighbors, float(self.resolution), run)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update({name: x for name, x in vars(columns).items() if name.endswith("_in_")})
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(
+            {name: x for name, x in vars(columns).items() if name.endswith("_in_")}
+        )
         self._clusters, self._data = clusters, neighbors.data
         self._n_voters = max(1, neighbors.lists.indices.shape[1])
         self._preprocessor = X.preprocessor_ if isinstance(X, Embedder) else None

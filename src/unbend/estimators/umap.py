@@ -73,7 +73,7 @@ class UMAP(FuzzyEmbedder):
         Also measure each row's local radius. `fit_transform` then returns the map, `rad_orig_`
         and `rad_emb_`.
     pins : array of shape (n_rows, n_components), optional
-        Positions that chosen rows keep, in the map's own units. Free rows hold NaN.
+        Positions that chosen rows keep. Free rows hold NaN.
     pin_strength : float or array of shape (n_rows,), optional
         Only draw those rows towards their pins. At 1, a pin pulls as all of a row's edges do.
     nn_method : {"auto", "exact", "kd_tree", "brute_force", "approximate"}, default="auto"
@@ -152,7 +152,7 @@ class UMAP(FuzzyEmbedder):
         """Add rows to the map, after those that it has. If that fails, the model stays as it was.
 
         Unlike with `transform`, a new kind of row gets a place of its own. Old rows stay close to
-        their positions, and those with no new neighbour keep them.
+        their positions.
 
         Parameters
         ----------

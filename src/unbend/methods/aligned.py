@@ -18,8 +18,11 @@ from unbend.stages.neighbors import NeighborGraph, neighbor_graph
 from unbend.stages.run import Run, start_run
 from unbend.start.homes import Homes
 
-_HOLD = 15.0  # the strength of an item's home, for each unit of `alignment_regularisation`
-_LOOSE = 0.1  # of that, for a row of no other slice to the place that it has
+# Strengths of an item's home, for each unit of `alignment_regularisation`. The first is no match
+# for a row's edges, so an item that has changed leaves. The second holds those that have stayed.
+_FIRST_HOLD, _HOLD = 1.5, 15.0
+_STAYED = 2.0  # spreads from its home
+_LOOSE = 0.1  # of the second, for a row of no other slice to the place that it has
 _REPULSION = 1.4  # a mean of several maps is smaller and more blurred than each, which this undoes
 
 
@@ -92,7 +95,7 @@ class Alignment:
         points, own = np.concatenate([maps[i].embedding() for i in others]), items.numbers[at]
         total, *sums = (np.bincount(numbers, weights * x, items.count)[own] for x in (1, *points.T))
         means = np.column_stack(sums) / np.where(total > 0, total, np.nan)[:, None]
-        homes = Homes.of(means, _HOLD * self.regularisation, places)
+        homes = Homes.of(means, _FIRST_HOLD * self.regularisation, places)
         return homes if homes.held.any() else None
 
 
@@ -120,8 +123,13 @@ def _refined(
         return fitted
     with start_run(settings.random_state, settings.n_jobs, settings.device) as run:
         neighbors = neighbor_graph(fitted.data, cast(NeighborLists, growth.lists), run)
-        points = np.where(homes.held[:, None], homes.points, fitted.points)
-        homes = Homes(points, homes.strengths.clip(_LOOSE * homes.strengths.max()))
+        offsets = (homes.points - fitted.points) * homes.held[:, None]
+        stayed = 1 / (1 + (np.square(offsets).sum(axis=1) / (_STAYED * settings.spread) ** 2) ** 2)
+        strengths = _HOLD * alignment.regularisation * (stayed * homes.held).clip(_LOOSE)
+        homes = Homes(
+            (fitted.points + stayed[:, None] * offsets).astype(np.float32),
+            strengths.astype(np.float32),
+        )
         settings = replace(settings, repulsion_strength=_REPULSION * settings.repulsion_strength)
         return umap.fit(neighbors, settings, run, growth.targets, homes=homes)
 

@@ -7,7 +7,9 @@ from typing import Any, cast
 import numpy as np
 import scipy.sparse as sp
 
-from unbend.graph.export import Weights
+from unbend.graph.export import FittedWeights, Weights
+from unbend.index.rows import IndexedRows
+from unbend.index.storing import store_rows
 from unbend.methods import umap
 from unbend.methods.updating import settings_of
 from unbend.model.fitted import FittedMap
@@ -31,14 +33,21 @@ def difference(first: Array, second: Array) -> Array:
     return first * np.maximum(1 - second, _ABSENT)
 
 
-def _edges(fitted: FittedMap) -> sp.csr_array:
-    """Return the graph, with repeats in a ring. Its own ties them all to one, a false hub."""
+def _edges(fitted: FittedMap, data: IndexedRows, rng: np.random.Generator) -> sp.csr_array:
+    """Return a model's edges among the distinct rows of `data`.
+
+    Its graph ties all repeats to one, a false hub. Here each is tied to a few at random.
+    """
     places, entries = fitted.data.places, sp.coo_array(cast(Weights, fitted.affinities).matrix)
-    order, apart = np.argsort(places, kind="stable"), places[entries.row] != places[entries.col]
-    pairs = [np.stack([order[:-step], order[step:]]) for step in range(1, _REPEATS + 1)]
-    ring = np.hstack([pair[:, places[pair[0]] == places[pair[1]]] for pair in pairs])
-    ends = np.hstack([ring, ring[::-1], [entries.row[apart], entries.col[apart]]])
-    return sp.csr_array((np.ones(ends.shape[1]), tuple(ends)), entries.shape)
+    apart = places[entries.row] != places[entries.col]
+    ends = [data.places[[entries.row[apart], entries.col[apart]]]]
+    for _ in range(_REPEATS):
+        order = np.lexsort((rng.random(len(data)), own := places[data.firsts]))
+        pairs = np.stack([order[:-1], order[1:]])[:, np.diff(own[order]) == 0]
+        ends += [pairs, pairs[::-1]]
+    return sp.csr_array(
+        (np.ones((both := np.hstack(ends)).shape[1]), tuple(both)), (len(data),) * 2
+    )
 
 
 def _weights(fitted: FittedMap, rows: Array, columns: Array) -> Array:
@@ -62,18 +71,23 @@ def combined(
         raise ValueError(
             f"Both models must have the same rows, but they have {n} and {len(second.data.places)}."
         )
-    edges = (_edges(first) + _edges(second)).tocoo()
-    weights = operation(*(_weights(one, edges.row, edges.col) for one in (first, second)))
-    strongest = np.full(n, np.finfo(np.float32).tiny, float)
-    np.maximum.at(strongest, edges.row, weights)
-    # Each row gets back one edge of full weight.
-    weights = union(weights / strongest[edges.row], weights / strongest[edges.col])
-    kept = weights > _ABSENT
-    matrix = sp.csr_array((weights[kept], (edges.row[kept], edges.col[kept])), (n, n))
     plain = {"densmap": False, "output_dens": False, "preprocessor": None, "pins": None}
     settings = settings_of(first, **running, **plain)
-    with start_run(
-        settings.random_state, settings.n_jobs, settings.device, settings.verbose
-    ) as run:
+    with start_run(settings.random_state, settings.n_jobs, settings.device) as run:
+        # A row is known by its two places, so that rows that are equal in both models are one.
+        places = np.column_stack(
+            [*np.divmod(first.data.places, 2**16), *np.divmod(second.data.places, 2**16)]
+        )
+        data = store_rows(places, "euclidean", None, 0, run.workers)
+        edges = (_edges(first, data, run.rng) + _edges(second, data, run.rng)).tocoo()
+        ends = data.firsts[edges.row], data.firsts[edges.col]
+        weights = operation(_weights(first, *ends), _weights(second, *ends))
+        strongest = np.full(len(data), np.finfo(np.float32).tiny, float)
+        np.maximum.at(strongest, edges.row, weights)
+        # Each row gets back one edge of full weight.
+        weights = union(weights / strongest[edges.row], weights / strongest[edges.col])
+        kept = weights > _ABSENT
+        matrix = sp.csr_array((weights[kept], (edges.row[kept], edges.col[kept])), edges.shape)
         neighbors, graph = from_matrices(matrix, None, None, run)
-        return replace(umap.fit(neighbors, settings, run, graph=graph), growth=None)
+        fitted = umap.fit(neighbors, settings, run, graph=graph)
+    return replace(fitted, data=data, affinities=FittedWeights.of(graph, data), growth=None)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
-from unbend.data.checks import MOST_COMPONENTS, as_map
+from unbend.data.checks import MOST_COMPONENTS, as_map, as_matrix
 from unbend.data.footprint import Footprint
+from unbend.data.sample import dense
 from unbend.graph.edges import Graph
 from unbend.graph.export import FittedWeights
 from unbend.model.fitted import FittedMap
@@ -74,6 +75,8 @@ class MethodSettings:
         affinities = None if graph is None else FittedWeights.of(graph, data)
         # A callback has done its work, and would keep the map from being pickled.
         kept = {name: None if name == "callback" else x for name, x in self.parameters().items()}
+        if kept.get("pins") is not None:  # an update reads them again
+            kept["pins"] = dense(as_matrix(kept["pins"])).astype(float)
         return FittedMap(self.method, kept, *made, run.progress.seconds, affinities)
 
 

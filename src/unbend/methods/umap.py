@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from unbend.clustering.leiden import leiden
 from unbend.data.checks import as_map
 from unbend.graph import supervised
 from unbend.graph.edges import Graph
@@ -45,22 +46,41 @@ def fit(
     y: Any = None,
     graph: Graph | None = None,
     homes: Homes | None = None,
+    unit: float = 1.0,
 ) -> FittedMap:
-    """`graph` may give affinities that were made elsewhere, and `homes` stand in for the pins."""
-    whole = _affinities(neighbors, settings, run) if graph is None else graph
-    targets, homes = (
+    """`graph` may give affinities that were made elsewhere, and `homes` stand in for the pins.
+
+    `unit` is the length among the homes that is 1 to the curve.
+    """
+    graph = _affinities(neighbors, settings, run) if graph is None else graph
+    targets, pins = (
         _targets(y, neighbors, settings),
-        homes or settings.homes(neighbors.data.places),
+        None if homes else settings.homes(neighbors.data.places),
     )
+    if (homes := homes or pins) and (pins or not homes.cover_most):  # a free map guides the rest
+        free = _fit(
+            neighbors, graph, targets, None, 1.0, replace(settings, callback=None), run
+        ).points
+        unit = pins.unit_beside(free) if pins else unit
+        if not homes.cover_most:
+            homes = homes.around(unit * free, graph, leiden(graph, 1.0, run.rng, run.workers))
+    return _fit(neighbors, graph, targets, homes, unit, settings, run)
+
+
+def _fit(
+    neighbors: NeighborGraph,
+    whole: Graph,
+    targets: Targets | None,
+    homes: Homes | None,
+    unit: float,
+    settings: UmapSettings,
+    run: Run,
+) -> FittedMap:
     # Near copies are mapped as one row, and remote rows lose their edges.
     copies = _copies_to_merge(neighbors, settings, targets)
     around = Surroundings(neighbors.data, neighbors.lists, copies, settings.limit)
     data, mapped = around.merged(whole, settings.fuzzy, run.workers)
-    held = (
-        homes
-        if homes is None or copies is None
-        else Homes.of(homes.points, homes.strengths, copies.groups)
-    )
+    held = homes and homes.scaled_down(unit, None if copies is None else copies.groups)
     if settings.moves_islands:
         mapped = around.without_remote_edges(mapped, run.backend)
     graph, classes = _with_labels(mapped, data, targets, settings, run)
@@ -75,13 +95,13 @@ def fit(
     if copies is not None:
         points = with_copies(points, copies, neighbors.data, run.rng, run.workers)
     if homes is not None:
-        points = homes.pinned_in(points)
+        points = homes.pinned_in(points * np.float32(unit))
     elif settings.own_start or plan.n_epochs:
         points = _centred(points, neighbors.data.places)
     if mapped is not whole:
         graph, _ = _with_labels(whole, neighbors.data, targets, settings, run)
     return _fitted(
-        neighbors, graph, points, settings.plan(len(mapped)), 1.0, targets, settings, run
+        neighbors, graph, points, settings.plan(len(mapped)), unit, targets, settings, run
     )
 
 
@@ -152,26 +172,28 @@ def _start(
     run: Run,
 ) -> tuple[Array, LayoutPlan]:
     plan, spread = settings.plan(len(graph)), float(settings.spread)
-    settles = homes is not None and homes.cover_most and settings.own_start
 
     def first() -> Array:
-        if homes and settles:
+        if homes:
             return homes.filled(graph, spread, run.rng, run.workers)
         return unscaled_start(data, graph, settings.init, settings.n_components, run)
 
     def ahead() -> None:
-        if plan.n_epochs and settings.coarsens and not (homes and homes.held.all()):
+        if _gathers(plan, homes, settings):
             coarsen_ahead(graph, settings.init == "random", run)
 
     points, _ = run.backend.together(first, ahead)
-    if settles:
+    if homes:
         return points, replace(plan, warm_up=0.0, anchor=0.0)
     if not settings.own_start and not plan.n_epochs:
         return points.astype(np.float32), plan
     if classes is not None and settings.own_start:
         points = supervised.gathered(points, classes, settings.target_weight)
-    points = scaled(points, graph, run.rng, not is_rough(settings.init)) * np.float32(spread)
-    return homes.bent_to(homes.turned_to(points), graph, run.backend) if homes else points, plan
+    return scaled(points, graph, run.rng, not is_rough(settings.init)) * np.float32(spread), plan
+
+
+def _gathers(plan: LayoutPlan, homes: Homes | None, settings: UmapSettings) -> bool:
+    return bool(plan.n_epochs and settings.coarsens and not (homes and homes.held.all()))
 
 
 def _lay_out(
@@ -192,10 +214,8 @@ def _lay_out(
     )
     if optimizer == "adam" and not settings.densmap:
         plan = replace(plan, curve=quickened(cast(Curve, plan.curve)))
-    if plan.n_epochs and settings.coarsens and not (homes and homes.held.all()):
+    if _gathers(plan, homes, settings):
         points = coarse_to_fine(graph, start, plan, settings.init == "random", run, homes)
-        if homes and not homes.cover_most:
-            points = homes.bent_to(points, graph, run.backend)
     terms = [*plan.terms(start, homes), *terms]
     layout = Layout(graph, points, terms, run, plan.n_epochs, plan.learning_rate, optimizer, key)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
@@ -34,7 +35,10 @@ def settings_of(fitted: FittedMap, **running: Any) -> UmapSettings:
     own = {name: value for name, value in fitted.parameters.items() if name in known}
     own |= {"n_components": fitted.points.shape[1], "a": report["curve.a"], "b": report["curve.b"]}
     own |= {"spread": report["curve.spread"], "init": "landmark", "precomputed_knn": None}
-    return UmapSettings(**own | {"optimizer": "adam"} | running)
+    own["optimizer"] = "adam"
+    if not isinstance(own.get("random_state"), Integral):  # a generator does not survive saving
+        own["random_state"] = cast(UmapPlacer, fitted.placer).key % 2**32
+    return UmapSettings(**own | running)
 
 
 def _neighbors(
@@ -110,17 +114,15 @@ def update(fitted: FittedMap, X: Any, y: Any, pin: bool, **running: Any) -> Fitt
     ) as run:
         neighbors, n_searched = _neighbors(fitted, X, settings, run)
         homes = _homes(fitted, neighbors, pin, settings)
-        to_scale = replace(homes, points=homes.points / np.float32(unit))
         n_epochs = settings.plan(len(neighbors.data)).n_epochs
         if homes.cover_most and not settings.densmap:
             settings = replace(settings, n_epochs=math.ceil(_SETTLING * n_epochs))
-        grown = umap.fit(neighbors, settings, run, targets, homes=to_scale)
-    points = homes.pinned_in(grown.points * np.float32(unit))
+        grown = umap.fit(neighbors, settings, run, targets, homes=homes, unit=unit)
     return replace(
         fitted,
         data=grown.data,
-        points=points,
-        placer=replace(cast(UmapPlacer, fitted.placer), points=points),
+        points=grown.points,
+        placer=replace(cast(UmapPlacer, fitted.placer), points=grown.points),
         n_others=grown.n_others,
         novelty_scale=grown.novelty_scale,
         n_pieces=grown.n_pieces,

@@ -62,6 +62,7 @@ class Layout:
             raise ValueError(
                 f"The anchor needs one strength, or one for each of {len(graph)} rows."
             )
+        self._is_midway = False
         self._optimizer: Optimizer
         if optimizer == "adam":
             schedule = schedule_of(
@@ -111,8 +112,13 @@ class Layout:
         end = min(self.n_epochs, self.n_epochs if until is None else until)
         ahead = range(self.epoch + 1, end + 1)
         for stop in (at for at in ahead if at == end or (callback is not None and at in chosen)):
+            if self._is_midway:
+                raise RuntimeError(
+                    "The layout was interrupted between two pauses. Begin a new one."
+                )
+            self._is_midway = True
             self._optimizer.run(range(self.epoch, stop), run.workers, report)
-            self.epoch = stop
+            self.epoch, self._is_midway = stop, False
             if callback is not None and stop in chosen:
                 callback(stop, self.positions)
         return self.positions

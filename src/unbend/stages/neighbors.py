@@ -109,7 +109,9 @@ def find_neighbors(
     if is_precomputed and metric == "precomputed":
         raise ValueError("Give precomputed_knn or metric='precomputed', not both.")
     with run.progress.stage("input"):
-        data = store_rows(X := as_matrix(X), metric, metric_kwds, n_others, run.workers)
+        data = store_rows(
+            X := as_matrix(X, device=run.device), metric, metric_kwds, n_others, run.workers
+        )
         release_pages(X)
         warn_if_few(data, n_others)
     if is_precise and not data.euclidean:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from unbend.graph.edges import Graph
-from unbend.graph.steps import GraphSteps
 from unbend.linalg.aggregate import means_by
 from unbend.runtime.arrays import Array
 from unbend.runtime.jit import kernel
@@ -16,7 +16,9 @@ from unbend.runtime.threads import Workers, block_rows
 
 _CANDIDATES = 16  # nearest neighbours whose positions are tried as the start
 _MOST = 0.3  # of the rows; with so many homes, their neighbours are start enough for the others
-_PASSES = 12  # that spread the homes' offsets
+_PASSES, _FAINT = 200, 1e-9  # that spread offsets among clusters; a weight that passes none on
+_LOOSE = 0.02  # the strength of a home that only keeps a bent map from springing back
+_SHOWING_SIZE, _STRETCH = 3, 1.5  # homes that show a size; the factor by which a map can give way
 _STIFFER = 5.0  # a group than its rows, since its edges pull it inwards until repulsion has grown
 _JITTER = 0.05  # in spreads
 
@@ -71,6 +73,15 @@ class Homes:
     def cover_most(self) -> bool:
         return bool(self.held.mean() >= _MOST)
 
+    def scaled_down(self, unit: float, groups: Array | None) -> "Homes":
+        """Return the homes in a unit, and those of groups of near copies if there are any."""
+        points = self.points / np.float32(unit)
+        return (
+            Homes(points, self.strengths)
+            if groups is None
+            else Homes.of(points, self.strengths, groups)
+        )
+
     def of_groups(self, groups: Array, start: Array) -> "Homes":
         """Return the homes of a coarser graph. A group is held if most of its rows are."""
         shares, strengths = means_by(
@@ -88,11 +99,33 @@ class Homes:
         left, _, right = np.linalg.svd((ours - ours.mean(axis=0)).T @ (homes - homes.mean(axis=0)))
         return ((points - ours.mean(axis=0)) @ left @ right + homes.mean(axis=0)).astype(np.float32)
 
-    def bent_to(self, points: Array, graph: Graph, steps: GraphSteps) -> Array:
-        """Move each row by about as much as the held row that is nearest along the graph needs."""
-        (cells := steps.territories(graph)).add(rows := np.flatnonzero(self.held))
-        offsets = (self.points - points)[rows][cells.nearest] * (cells.nearest >= 0)[:, None]
-        return points + steps.smooth(graph, offsets, _PASSES)
+    def unit_beside(self, points: Array) -> float:
+        """Return the factor on a free map that brings it to about the size of the homes."""
+        ours, homes = (
+            rows[self.held].var(axis=0, dtype=float).sum() for rows in (points, self.points)
+        )
+        if self.held.sum() < _SHOWING_SIZE or not ours or not homes:
+            return 1.0
+        return float((ratio := np.sqrt(homes / ours)) / np.clip(ratio, 1 / _STRETCH, _STRETCH))
+
+    def around(self, points: Array, graph: Graph, clusters: Array) -> "Homes":
+        """Give all other rows a loose home, by bending a free map towards the homes.
+
+        A cluster moves as a whole, by the mean offset of its held rows, or else by its neighbours'.
+        """
+        points, count = self.turned_to(points), clusters.max() + 1
+        members = sp.csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
+        held = (members @ self.held.astype(float))[:, None]
+        wanted = members @ ((self.points - points) * self.held[:, None]) / held.clip(1)
+        links = members @ graph.matrix(graph.weights) @ members.T
+        links = links - sp.diags_array(links.diagonal(), shape=(count, count))
+        offsets, degrees = wanted, links.sum(axis=1).clip(_FAINT)[:, None]
+        for _ in range(_PASSES):
+            offsets = np.where(held > 0, wanted, links @ offsets / degrees)
+        bent = np.where(self.held[:, None], self.points, points + offsets[clusters])
+        return Homes(
+            bent.astype(np.float32), np.where(self.held, self.strengths, np.float32(_LOOSE))
+        )
 
     def filled(
         self, graph: Graph, spread: float, rng: np.random.Generator, workers: Workers

@@ -137,7 +137,7 @@ class DeviceBackend:
             return offsets * edges.weights[at, None]
 
         for _ in range(passes):
-            moving = moving + edge_sums(self.device, edges, moving, moving, weighted) / (
+            moving = moving + edge_sums(edges, moving, moving, weighted) / (
                 edges.degrees[:, None] + 1
             )
         return on_host(moving)

@@ -1,7 +1,9 @@
 """A graph that lies on a device."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from unbend.graph.edges import Graph
 from unbend.graph.tiles import RUN
 from unbend.runtime.arrays import Array, read_only
 
+_VALUES = 1 << 24  # on the edges of a stretch; a formula holds many tensors of that size
 _ARRAYS = "starts", "targets", "weights", "lengths"
 
 
@@ -27,7 +30,7 @@ class Edges:
 
     @classmethod
     def of(cls, graph: Graph, device: Device) -> "Edges":
-        if isinstance(graph, DeviceGraph):
+        if isinstance(graph, DeviceGraph) and graph.edges.starts.device == device.place:
             return graph.edges
         return graph.form(
             str(device.place), lambda _: cls(*(device.put(getattr(graph, n)) for n in _ARRAYS))
@@ -46,13 +49,30 @@ class Edges:
     def sources(self) -> Tensor:
         return torch.repeat_interleave(self.starts.diff()).int()
 
+    def sums(self, values: Callable[[slice], Tensor], columns: int) -> Tensor:
+        """Add up `values(edges)` over each row's edges, for a stretch of the rows at a time."""
+        if columns not in self._stretches:
+            count = len(self.targets) * columns // _VALUES + 1
+            cuts = [
+                0,
+                *torch.searchsorted(
+                    self.starts, counting(count, self.starts)[1:] * (_VALUES // columns)
+                ).tolist(),
+                len(self),
+            ]
+            parts = (self.starts[lo : hi + 1] for lo, hi in pairwise(cuts) if lo < hi)
+            self._stretches[columns] = [
+                (slice(int(p[0]), int(p[-1])), Segments(p - p[0])) for p in parts
+            ]
+        return torch.cat([segments.sums(values(at)) for at, segments in self._stretches[columns]])
+
     @functools.cached_property
-    def segments(self) -> Segments:
-        return Segments(self.starts)
+    def _stretches(self) -> dict[int, list[tuple[slice, Segments]]]:
+        return {}
 
     @functools.cached_property
     def degrees(self) -> Tensor:
-        return self.segments.sums(self.weights)
+        return self.sums(self.weights.__getitem__, 1)
 
     @functools.cached_property
     def order(self) -> Tensor:

@@ -1,7 +1,7 @@
 """Exact neighbours on a device.
 
 A matrix product only shortlists. Distances are then summed from differences in a fixed order, and
-a query whose shortlist rounding could have spoilt is compared with every row in that way.
+a query whose shortlist rounding could have spoilt gets a longer one.
 """
 
 from typing import Any, NamedTuple
@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from unbend.backends.device.memory import Device, counting
+from unbend.backends.device.memory import Device
 from unbend.runtime.lanes.ops import dot
 
 _SPARE = 16  # rows shortlisted beyond those wanted
+_LONGER = 16  # times as many, where that was too few
+_MOST_LISTED = 1 << 18  # rows that are measured at once for one query
 _GROUP = 64  # the best rows lie in the groups with the best minima, which are far fewer to rank
 
 
@@ -49,9 +51,12 @@ def nothing_found(n: int, k: int, device: Device) -> Found:
 def measured(device: Device, queries: Tensor, rows: Tensor, listed: Tensor) -> Tensor:
     """Return the squared distances to some rows for each query, summed in a fixed order."""
     squared = queries.new_empty(listed.shape)
-    for at in device.batches(len(queries), 12 * listed.shape[1] * rows.shape[1]):
-        offsets = rows[listed[at]] - queries[at, None]
-        squared[at] = dot(offsets, offsets)[..., 0]
+    for some, out in zip(
+        listed.split(_MOST_LISTED, 1), squared.split(_MOST_LISTED, 1), strict=True
+    ):
+        for at in device.batches(len(queries), 12 * some.shape[1] * rows.shape[1]):
+            offsets = rows[some[at]] - queries[at, None]
+            out[at] = dot(offsets, offsets)[..., 0]
     return squared.masked_fill(listed < 0, torch.inf)
 
 
@@ -66,14 +71,6 @@ def _shortlist(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return values, best.gather(1, at // _GROUP) * _GROUP + at % _GROUP
 
 
-def _compare_with_all(device: Device, queries: Tensor, rows: Tensor, k: int) -> Found:
-    found = nothing_found(len(queries), k, device)
-    for at in device.batches(len(rows), len(queries) * (12 * rows.shape[1] + 64)):
-        listed = (at.start + counting(at.stop - at.start, rows)).int().expand(len(queries), -1)
-        found = found.joined(Found(listed, measured(device, queries, rows, listed)), k)
-    return found
-
-
 def _full_precision() -> bool:
     """Whether matrix products use all of float32. The caller may have allowed a shorter float."""
     try:
@@ -83,31 +80,29 @@ def _full_precision() -> bool:
 
 
 def _nearest_in(
-    device: Device, rows: Tensor, queries: Tensor, k: int, batch_size: int | None
+    device: Device, rows: Tensor, queries: Tensor, k: int, count: int, batch_size: int | None
 ) -> Found:
-    (n, columns), count = rows.shape, min(k + _SPARE, len(rows))
-    spare = (0, -n % _GROUP)
-    norms = torch.cat([rows[at].square().sum(dim=1) for at in device.batches(n, 4 * columns)])
-    # A generous bound on a product's rounding.
-    rounding = (
-        4
-        * (columns**0.5 + 4)
-        * torch.finfo(rows.dtype if _full_precision() else torch.bfloat16).eps
-    )
+    (n, columns), count = rows.shape, min(count, len(rows))
+    wide = rows if _full_precision() or device.place.type == "mps" else rows.double()
+    norms = torch.cat([wide[at].square().sum(dim=1) for at in device.batches(n, 8 * columns)])
+    rounding = 4 * (columns**0.5 + 4) * torch.finfo(rows.dtype).eps  # a generous bound
 
     found = nothing_found(len(queries), k, device)
     doubtful = torch.zeros(len(queries), dtype=torch.bool, device=rows.device)
-    for at in device.batches(len(queries), 9 * n + 12 * count * (columns + _GROUP), batch_size):
-        scores = torch.addmm(norms, queries[at], rows.T, alpha=-2)
-        scores, listed = _shortlist(torch.nn.functional.pad(scores, spare, value=torch.inf), count)
+    each = 3 * wide.element_size() * (n + count * _GROUP)
+    for at in device.batches(len(queries), each, batch_size):
+        scores = torch.addmm(norms, queries[at].to(wide.dtype), wide.T, alpha=-2)
+        scores = torch.nn.functional.pad(scores, (0, -n % _GROUP), value=torch.inf)
+        scores, listed = _shortlist(scores, count)
         true = measured(device, queries[at], rows, listed := listed.int())
         found.assign(at, found.take(at).joined(Found(listed, true), k))
         if count < n:
             own, last = queries[at].square().sum(dim=1), found.squared[at, -1]
             doubtful[at] = scores[:, -1] + own - rounding * (own.sqrt() + last.sqrt()) ** 2 <= last
-    again = doubtful.nonzero()[:, 0]
-    for at in device.batches(len(again), 12 * rows.numel(), batch_size):
-        found.assign(again[at], _compare_with_all(device, queries[again[at]], rows, k))
+    if len(again := doubtful.nonzero()[:, 0]):
+        found.assign(
+            again, _nearest_in(device, rows, queries[again], k, _LONGER * count, batch_size)
+        )
     return found
 
 
@@ -121,7 +116,7 @@ def nearest(
             for lo, some in device.parts(queries):
                 at, (indices, squared) = (
                     slice(lo, lo + len(some)),
-                    _nearest_in(device, part, some, k, batch_size),
+                    _nearest_in(device, part, some, k, k + _SPARE, batch_size),
                 )
                 more = Found(torch.where(indices < 0, indices, indices + first), squared)
                 found.assign(at, found.take(at).joined(more, k) if first else more)

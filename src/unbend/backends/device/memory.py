@@ -35,7 +35,7 @@ class Device:
                 f"{place.type} device(s). Install a build and driver that support it, or "
                 "choose another device, such as 'cpu'."
             )
-        return cls(torch.device("cuda", torch.cuda.current_device()) if name == "cuda" else place)
+        return cls(torch.empty(0, device=place).device)  # which has its number
 
     def put(self, array: Any) -> torch.Tensor:
         """Return a contiguous tensor that must not be written to."""

@@ -5,7 +5,7 @@ import torch
 
 from unbend.backends.device.edges import Edges
 from unbend.backends.device.memory import Device, on_host
-from unbend.backends.device.segments import lowered, sums_by
+from unbend.backends.device.segments import lower, sums_by
 from unbend.graph.geodesic import ANY_EDGE
 from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
@@ -25,7 +25,9 @@ class DeviceTerritories:
         self.reach[sources] = 0
         self.nearest[sources] = len(self.sources) + np.arange(len(sources))
         self.sources, edges = np.append(self.sources, sources), self._edges
-        reach, nearest, changed = map(self._device.put, (self.reach, self.nearest, sources))
+        reach, nearest, changed = (
+            self._device.put(x).clone() for x in (self.reach, self.nearest, sources)
+        )
         while len(changed):
             owners, numbers = edges.leaving(changed)
             targets, through = (
@@ -38,10 +40,14 @@ class DeviceTerritories:
                 through[shorter],
                 nearest[changed[owners[shorter]]],
             )
-            before, reach = reach, lowered(reach, targets, through)
-            changed = (reach < before).nonzero()[:, 0]
-            claims = torch.where(through == reach[targets], cells, _UNCLAIMED).int()
-            nearest = lowered(nearest.index_fill(0, changed, _UNCLAIMED), targets, claims)
+            claims = torch.where(
+                through == lower(reach, targets, through)[targets], cells, _UNCLAIMED
+            )
+            lower(
+                nearest.index_fill_(0, changed := targets.unique().long(), _UNCLAIMED),
+                targets,
+                claims.int(),
+            )
         self.reach, self.nearest = on_host(reach), on_host(nearest)
 
     def borders(self, workers: Workers) -> tuple[Array, Array]:
@@ -53,7 +59,7 @@ class DeviceTerritories:
             cells[first].long() * count + cells[second],
             reach[first] + edges.lengths[at] + reach[second],
         )
-        shortest = lowered(reach.new_full((count**2,), torch.inf), pairs, through)
+        shortest = lower(reach.new_full((count**2,), torch.inf), pairs, through)
         supports = sums_by(pairs, edges.weights[at] ** 2 + ANY_EDGE, count**2)
         return on_host(shortest.view(count, count)), on_host(supports.view(count, count)).astype(
             float

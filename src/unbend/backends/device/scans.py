@@ -97,14 +97,11 @@ class Scanner:
     ) -> tuple[Found, Tensor]:
         """Return each query's `k` nearest of the planned rows, and whether rounding misled it."""
         found = nothing_found(len(queries), k, self.device)
-        errors, plans = torch.zeros_like(found.squared[:, 0]), {}
+        errors = torch.zeros_like(found.squared[:, 0])
         for first, part in self.device.parts(rows):
             for at, some in self.batches(queries, length):
-                if at.start not in plans:
-                    plans[at.start] = plan(at, some)
-                listed, rough = self.shortlists(
-                    some, part, _within(plans[at.start], first, len(part)), length
-                )
+                runs = _within(plan(at, some), first, len(part))
+                listed, rough = self.shortlists(some, part, runs, length)
                 true = measured(self.device, some, part, listed)
                 more = Found(torch.where(listed < 0, listed, listed + first), true)
                 found.assign(at, best := found.take(at).joined(more, k))

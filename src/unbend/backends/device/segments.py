@@ -44,7 +44,11 @@ def sums_by(groups: Tensor, values: Tensor, count: int) -> Tensor:
     return Segments(torch.searchsorted(groups, counting(count + 1, groups))).sums(values[order])
 
 
+def lower(least: Tensor, at: Tensor, values: Tensor) -> Tensor:
+    """Lower `least[at]` in place, for int32, or float32 of at least 0, which order as those do."""
+    least.view(torch.int32).scatter_reduce_(0, at.long(), values.view(torch.int32), "amin")
+    return least
+
+
 def lowered(least: Tensor, at: Tensor, values: Tensor) -> Tensor:
-    """Lower `least[at]` to the values: int32, or float32 of at least 0, which order as those do."""
-    bits = least.view(torch.int32).scatter_reduce(0, at.long(), values.view(torch.int32), "amin")
-    return bits.view(least.dtype)
+    return lower(least.clone(), at, values)

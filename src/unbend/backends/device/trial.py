@@ -47,6 +47,12 @@ def _results(backend: Backend, with_float64: bool) -> Iterator[tuple[str, Any]]:
     yield "pieces", backend.held_pieces(graph, start, 1.0, 0.5)
     (territories := backend.territories(graph)).add(np.arange(4))
     yield "shortest paths", territories.reach.clip(max=_ROWS)
+    yield "borders", np.triu(territories.borders(backend.workers)[1], 1)
+    halves = np.full(_ROWS, np.median(lists.lengths), np.float32), np.ones(_ROWS, np.float32)
+    yield "near edges", np.diff(backend.near_edges(graph, *halves).starts)
+    groups, coarse = backend.coarsened(graph)  # each back end has its own groups
+    between = graph.weights[np.repeat(groups, np.diff(graph.starts)) != groups[graph.targets]]
+    yield "coarser graph", np.array([coarse.weights.sum() / between.sum(), 4 * len(coarse) < _ROWS])
     yield "smoothing", backend.smooth(graph, start, 2)
     objective = Objective([Pull(curve), Push(curve)])
     adam = backend.adam(
@@ -73,6 +79,7 @@ def _compare(device: Device, kernels: Kernels) -> Kernels:
             limit = _TOLERANCE * np.abs(expected).max()
             if (
                 found.shape != expected.shape
+                or not np.isfinite(found).all()
                 or np.mean(np.abs(found - expected) <= limit) < _AGREEING
             ):
                 raise DeviceError(

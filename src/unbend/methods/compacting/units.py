@@ -120,7 +120,11 @@ def compact(fitted: FittedMap, max_units: int | None, run: Run) -> CompactMap:
     network = _network(features[n_out:], points[n_out:], most, run)
 
     placed, scores = network(features[:n_out].astype(float), gaps=False)
-    limits = network.limits * max(np.quantile(scores, ORDINARY, method="weibull") ** 2, 1e-9)
+    # A few bad rows among the held-out ones would set the tail, so that of the others caps it.
+    seen = network(features[n_out : n_out + _BLOCK].astype(float), gaps=False)[1]
+    cap = np.quantile(seen, ORDINARY, method="lower") * np.median(scores) / (np.median(seen) or 1)
+    threshold = min(np.quantile(scores, ORDINARY, method="weibull"), cap)
+    limits = network.limits * max(threshold**2, 1e-9)
     offsets = np.linalg.norm(placed - points[:n_out], axis=1) / (
         np.sqrt(points.var(axis=0).sum()) or 1
     )

@@ -20,19 +20,13 @@ _TILES, _VALUES = 16, 1 << 18  # at once: tiles, and for each its rows' columns 
 
 
 def edge_sums(
-    device: Device,
-    edges: Edges,
-    moving: Tensor,
-    reference: Tensor,
-    term: Callable[[Tensor, slice], Tensor],
+    edges: Edges, moving: Tensor, reference: Tensor, term: Callable[[Tensor, slice], Tensor]
 ) -> Tensor:
     """Add up `term(offsets to the targets, edges)` over each row's edges."""
-    batches = device.batches(len(edges.targets), TEMPORARIES * moving[0].nbytes)
-    values = [
-        term(reference[edges.targets[at]] - moving[edges.sources[at]], at)
-        for at in list(batches) or [slice(0)]
-    ]
-    return edges.segments.sums(torch.cat(values))
+    return edges.sums(
+        lambda at: term(reference[edges.targets[at]] - moving[edges.sources[at]], at),
+        moving.shape[1],
+    )
 
 
 @dataclass(frozen=True)
@@ -107,7 +101,7 @@ class TensorKernels:
         holds = motion.holds[:, None]
         force = (motion.homes - moving) * (holds * turn.anchor) + push * turn.push
         force = force * edges.degrees[:, None] + turn.pull * edge_sums(
-            self.device, edges, moving, reference, pull
+            edges, moving, reference, pull
         )
         step, motion.means[:], motion.sizes[:] = adam_step(
             force, motion.means, motion.sizes, turn.rate, moving.shape[1]
@@ -130,7 +124,7 @@ class TensorKernels:
             undone = hits * (weights > 0) * repulsion
             return torch.cat(edge_part(curve, -offsets, weights * attraction, undone), -1)
 
-        sums = edge_sums(self.device, edges, points, points, term)  # the loss, then the gradient
+        sums = edge_sums(edges, points, points, term)  # the loss, then the gradient
         for at in self.device.batches(n, TEMPORARIES * len(pairs.shifts) * sums[0].nbytes):
             ahead, behind = (ring[(places[at, None] + way * pairs.shifts) % n] for way in (1, -1))
             loss, push = pair_terms(curve, points[at, None] - ahead)
