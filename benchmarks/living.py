@@ -47,11 +47,9 @@ def _update(setup: Setup, name: str) -> list[str]:
     count = 3 if len(sizes) > 30 else 1
     is_new = np.isin(labels, np.argsort(np.abs(sizes - len(labels) / 11 / count))[:count])
     order, n = np.argsort(is_new, kind="stable"), np.count_nonzero(~is_new)
-    X, labels, make = (
-        data.X[order],
-        labels[order],
-        functools.partial(unbend.UMAP, metric=data.metric),
-    )
+    X = data.X[order]
+    labels = labels[order]
+    make = functools.partial(unbend.UMAP, metric=data.metric)
     copy.copy(model := make().fit(X[:n])).update(X[n:])
     seconds, grown = timed(lambda: copy.copy(model).update(X[n:]).embedding_, repeats=7)
     whole, refit = timed(make().fit_transform, X, repeats=7)
@@ -62,9 +60,9 @@ def _update(setup: Setup, name: str) -> list[str]:
         np.geomspace(len(X) / 2, len(X), 21)[:-1].astype(int),
     )
     often = functools.reduce(unbend.UMAP.update, parts, make().fit(first)).embedding_
-    recall = _recall(np.vstack([first, *parts]), often, data.metric) / _recall(
-        X, refit, data.metric
-    )
+    shuffled = np.vstack([first, *parts])  # in one order, so that both scores sample the same rows
+    recall = _recall(shuffled, often, data.metric)
+    recall /= _recall(shuffled, make().fit_transform(shuffled), data.metric)
     figures = _shift(model.embedding_, grown[:n]), ours / theirs, seconds, seconds / whole, recall
     return [f"{n:,} + {len(X) - n:,}", *(f"{figure:.3f}" for figure in figures)]
 
@@ -98,10 +96,8 @@ def _compact(setup: Setup, name: str) -> list[str]:
     import onnxruntime
 
     data = setup.load(name)
-    order, labels = (
-        np.random.default_rng(0).permutation(len(data.X)),
-        np.unique(data.labels, return_inverse=True)[1],
-    )
+    order = np.random.default_rng(0).permutation(len(data.X))
+    labels = np.unique(data.labels, return_inverse=True)[1]
     old, new = np.split(order, [len(order) * 6 // 7])
     (model := unbend.UMAP(metric=data.metric)).fit(data.X[old]).compact()
     fitting = timed(model.fit, data.X[old], repeats=3)[0]
@@ -115,10 +111,8 @@ def _compact(setup: Setup, name: str) -> list[str]:
         small.to_onnx(exported := Path(folder, "small.onnx"))
         session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
         theirs = session.run(["positions"], {"rows": data.X[new].astype(float)})[0]
-        size, start = (
-            path.stat().st_size / 1e6,
-            _process_seconds(_LOAD, path) / _process_seconds("import numpy"),
-        )
+        size = path.stat().st_size / 1e6
+        start = _process_seconds(_LOAD, path) / _process_seconds("import numpy")
     times = f"{training / fitting:.1f}", f"{1e6 * seconds / len(new):.0f}", f"{start:.2f}"
     return [
         f"{size:.2f}",

@@ -89,10 +89,8 @@ def leiden(
         iterations = n_iterations if n_iterations > 0 else _THOROUGH
         clusters = Clusters.of(graph, np.arange(len(cells)), float(resolution), run, iterations)
 
-    names, key = (
-        clusters.labels.astype(str).astype(object),
-        key_added or "leiden" + "_R" * bool(restrict_to),
-    )
+    names = clusters.labels.astype(str).astype(object)
+    key = key_added or "leiden" + "_R" * bool(restrict_to)
     if restrict_to is not None:
         parts, names = names, adata.obs[restrict_to[0]].astype(str).to_numpy(object, copy=True)
         names[cells] = "-".join(sorted(set(names[cells]), key=natural_key)) + "," + parts

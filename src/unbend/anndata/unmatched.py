@@ -64,10 +64,8 @@ def mismatch(known: Array, new: Array, n_jobs: int | None) -> Array:
         nearest_neighbors(cells, min(_NEIGHBORS, len(cells)), n_jobs=n_jobs)
         for cells in (known, pool)
     )
-    matches, groups = (
-        theirs.query(pool, n_jobs=n_jobs).indices,
-        ours.query(new, n_jobs=n_jobs).indices,
-    )
+    matches = theirs.query(pool, n_jobs=n_jobs).indices
+    groups = ours.query(new, n_jobs=n_jobs).indices
 
     def averaged(values: Array) -> Array:
         return _mean_over(groups, _mean_over(ours.indices, values))

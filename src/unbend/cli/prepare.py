@@ -40,9 +40,7 @@ class Prepared:
         matrix = self.rows.matrix
         if self.allows_gaps:
             return np.isnan(matrix).sum(axis=1)
-        if self.rows.source.columns and not sp.issparse(
-            matrix
-        ):  # as in a table's column of vectors
+        if self.rows.source.columns and not sp.issparse(matrix):  # a table's column of vectors
             return np.isnan(matrix).all(axis=1) * matrix.shape[1]
         return np.zeros(len(self.rows), np.int64)
 

@@ -46,10 +46,8 @@ class Network:
                 - _HALF * product(lacking, self._squares[0])
                 - product(lacking, self._squares[1])
             )
-        scores, count = (
-            norms + product(x * (-2 * self.steps), self._means),
-            min(_NEAREST, len(self.limits)),
-        )
+        scores = norms + product(x * (-2 * self.steps), self._means)
+        count = min(_NEAREST, len(self.limits))
         if isinstance(scores, np.ndarray):
             units = np.sort(np.argpartition(scores, count - 1, axis=1)[:, :count])
             scores = np.take_along_axis(scores, units, 1)

@@ -72,10 +72,8 @@ class _Traced(NDArrayOperatorsMixin):
             return graph.node("Concat", *inputs[0], axis=axis)
         if function is np.cumsum:
             return graph.node("CumSum", self, graph.name_of(axis, np.int64))
-        reduction, keeps = (
-            {np.sum: "ReduceSum", np.max: "ReduceMax"}[function],
-            keywords.get("keepdims", 0),
-        )
+        reduction = {np.sum: "ReduceSum", np.max: "ReduceMax"}[function]
+        keeps = keywords.get("keepdims", 0)
         return graph.node(reduction, self, graph.name_of([axis], np.int64), keepdims=int(keeps))
 
     def __getitem__(self, axes: tuple[slice | None, ...]) -> Any:

@@ -72,10 +72,8 @@ class DeviceRows:
         import torch
 
         rows = self.tensor.new_empty((len(self), len(centre)), dtype=torch.float32)
-        fits, origin = (
-            rows.new_empty(len(rows), dtype=torch.bool),
-            torch.tensor(centre, device=rows.device),
-        )
+        fits = rows.new_empty(len(rows), dtype=torch.bool)
+        origin = torch.tensor(centre, device=rows.device)
         for at in self._blocks():
             values = self.tensor[at].double()
             if name == "cosine":

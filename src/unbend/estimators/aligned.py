@@ -126,10 +126,8 @@ class AlignedUMAP(BaseEstimator):
         regularisation, window = (getattr(self, name) for name in _OWN)
         number(0, 1e6).check(_OWN[0], regularisation)
         whole(1).check(_OWN[1], window)
-        mappers, checked = (
-            [self._mapper(len(before) + i, overrides) for i in range(len(slices))],
-            [],
-        )
+        mappers = [self._mapper(len(before) + i, overrides) for i in range(len(slices))]
+        checked = []
         for mapper, (X, y, relation, ids) in zip(mappers, slices, strict=True):
             if ids is not None and relation is not None:
                 raise ValueError("Give relations or ids, not both.")

@@ -56,10 +56,8 @@ def _mark_near(
 
 def near_edges(graph: Graph, radii: Array, factors: Array, workers: Workers) -> Graph:
     near, degrees = np.empty(len(graph.targets), bool), np.zeros(len(graph) + 1, np.int64)
-    edges, block = (
-        (graph.starts, graph.targets, graph.lengths),
-        block_rows(len(near) / len(graph), 1 << 14),
-    )
+    edges = (graph.starts, graph.targets, graph.lengths)
+    block = block_rows(len(near) / len(graph), 1 << 14)
     workers.run(_mark_near, len(graph), block, edges, radii, factors, near, degrees[1:])
     if near.all():
         return graph

@@ -20,11 +20,9 @@ def rank_in_float64(
         return space.metric.coordinates(np.asarray(X[firsts[places]])).astype(float, copy=False)
 
     def task(lo: int, hi: int) -> None:
-        own, indices, squared = (
-            rows(np.arange(lo, hi)),
-            shortlists.indices[lo:hi],
-            np.empty((hi - lo, listed)),
-        )
+        own = rows(np.arange(lo, hi))
+        indices = shortlists.indices[lo:hi]
+        squared = np.empty((hi - lo, listed))
         for slot, column in enumerate(indices.T):
             offsets = (rows(column) - own) * space.scale
             squared[:, slot] = np.einsum("ij,ij->i", offsets, offsets)

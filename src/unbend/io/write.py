@@ -126,10 +126,8 @@ def _write_h5ad(path: str, blocks: Iterable[Mapped], source: str, key: str, exte
         else:
             at = [i for i in range(rows.matrix.shape[1]) if i not in rows.levels]
             is_named = "barcode" in beside and beside["barcode"].is_unique
-            X, genes = (
-                rows.matrix[:, at] if rows.levels else rows.matrix,
-                [names[i] for i in at if names],
-            )
+            X = rows.matrix[:, at] if rows.levels else rows.matrix
+            genes = [names[i] for i in at if names]
             write_cells(draft, X, beside.pop("barcode") if is_named else None, genes)
         with (adata := H5ad(draft, "r+")).file:
             for name in [name for name in beside if name not in adata.obs or name in extras]:

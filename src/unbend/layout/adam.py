@@ -87,10 +87,8 @@ class Adam:
             return self._run(epochs, self._tiles, self._state, workers, report)
         count, curve = len(self._schedule.rates), self._objective.pull.curve
         for epoch in epochs:
-            turn, state = (
-                Epoch(epoch, count, self._positions, curve, workers, self._tiles),
-                self._state,
-            )
+            turn = Epoch(epoch, count, self._positions, curve, workers, self._tiles)
+            state = self._state
             for adjust in self._objective.adjustments:
                 adjust(turn)
             if turn.forces is not None:

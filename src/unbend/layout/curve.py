@@ -41,10 +41,8 @@ def fit_ab(min_dist: float, spread: float) -> tuple[float, float]:
         by_b = by_a * logs
         aa, ab, bb = (by_a * by_a).sum(), (by_a * by_b).sum(), (by_b * by_b).sum()
         on_a, on_b, determinant = (by_a * misses).sum(), (by_b * misses).sum(), aa * bb - ab * ab
-        log_a, b = (
-            log_a + (bb * on_a - ab * on_b) / determinant,
-            b + (aa * on_b - ab * on_a) / determinant,
-        )
+        log_a = log_a + (bb * on_a - ab * on_b) / determinant
+        b = b + (aa * on_b - ab * on_a) / determinant
     # The last digits depend on the processor's `exp`.
     return float(f"{np.exp(log_a) / spread ** (2 * b):.8g}"), float(f"{b:.8g}")
 

@@ -137,10 +137,8 @@ class Density:
         )
         total, spread = (np.maximum(part[:n, 0], _LEAST) for part in (total, spread))
         shown = np.log(spread / total)
-        shown, wanted = (
-            shown - shown.mean(),
-            (self.radii - self.radii.mean()) / (self.radii.std() or 1),
-        )
+        shown = shown - shown.mean()
+        wanted = (self.radii - self.radii.mean()) / (self.radii.std() or 1)
         variance = shown.var() + self.variance_shift + _LEAST
         slopes = (wanted - shown * np.mean(shown * wanted) / variance) / variance**0.5
         slopes *= 2 * self.strength * tiles.degrees.sum() / n

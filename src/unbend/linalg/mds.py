@@ -39,10 +39,8 @@ def weighted_mds(distances: Array, weights: Array, n_components: int, rough: boo
 def stress(distances: Array, pair_weights: Array, positions: Array) -> float:
     """Return the share of the squared distances that the positions miss, at their best scale."""
     shown, weighted = pair_distances(positions), pair_weights * distances
-    size, overlap = (
-        (weighted * distances).sum() * (pair_weights * shown**2).sum(),
-        (weighted * shown).sum(),
-    )
+    size = (weighted * distances).sum() * (pair_weights * shown**2).sum()
+    overlap = (weighted * shown).sum()
     return max(0.0, 1 - overlap * overlap / size) if size else 0.0
 
 

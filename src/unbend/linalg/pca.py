@@ -123,8 +123,6 @@ def leading_axes(
             for _ in range(2 if len(earlier) else 0):  # once would leave the rounding of long axes
                 axes -= project(found, project(earlier, axes, workers), workers)
             scores = project(centred, axes := orthonormal(axes.T).T, workers)
-        found, share = (
-            np.ascontiguousarray(np.hstack([found, axes])),
-            share + np.square(scores).sum() / whole,
-        )
+        found = np.ascontiguousarray(np.hstack([found, axes]))
+        share = share + np.square(scores).sum() / whole
         yield found, float(share)

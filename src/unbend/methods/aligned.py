@@ -47,10 +47,8 @@ class Items:
                 raise ValueError(
                     "Give ids, or relations: dicts from each slice's rows to those of the next."
                 )
-            pairs, sizes = (
-                np.array([*relation.items()] or np.empty((0, 2), int)),
-                (len(self.numbers[-1]), n),
-            )
+            pairs = np.array([*relation.items()] or np.empty((0, 2), int))
+            sizes = (len(self.numbers[-1]), n)
             if pairs.dtype.kind not in "iu" or ((pairs < 0) | (pairs >= sizes)).any():
                 raise ValueError(
                     f"The relation into slice {len(self.numbers)} must lead from row numbers below "

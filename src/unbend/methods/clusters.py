@@ -102,10 +102,8 @@ def neighbors_of(fitted: FittedMap, run: Run) -> NeighborGraph:
 def predicted(data: IndexedRows, labels: Array, k: int, X: Any, backend: Backend) -> Array:
     """Let the `k` nearest rows vote. A training row keeps its label."""
     rows, labels = data.space.rows(X, backend.workers), labels[data.firsts]
-    equals, (indices, measured) = (
-        data.find(rows, backend.workers),
-        backend.query(data, rows, min(k, len(data))),
-    )
+    equals = data.find(rows, backend.workers)
+    indices, measured = backend.query(data, rows, min(k, len(data)))
     indices = connected(
         NeighborLists(indices, data.space.lengths(measured)), data.space, None
     ).indices

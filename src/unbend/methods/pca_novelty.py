@@ -39,11 +39,9 @@ def allowing_for_pca(fitted: FittedMap, values: Any) -> FittedMap:
     sample, scores = np.ascontiguousarray(dense_sample(values)), []
     with start_run(0, parameters["n_jobs"]) as run:
         # Folds go by hash, so that a row is left out together with its repeats.
-        rng, workers, folds = (
-            run.rng,
-            run.workers,
-            row_hashes(sample, run.workers) % np.uint64(_FOLDS),
-        )
+        rng = run.rng
+        workers = run.workers
+        folds = row_hashes(sample, run.workers) % np.uint64(_FOLDS)
         if np.bincount(folds.astype(int), minlength=_FOLDS).min() == 0:
             return fitted
         for fold in range(min(_FOLDS, -(-_ENOUGH_SCORES * _FOLDS // len(sample)))):

@@ -53,10 +53,8 @@ def fit(
     `unit` is the length among the homes that is 1 to the curve.
     """
     graph = _affinities(neighbors, settings, run) if graph is None else graph
-    targets, pins = (
-        _targets(y, neighbors, settings),
-        None if homes else settings.homes(neighbors.data.places),
-    )
+    targets = _targets(y, neighbors, settings)
+    pins = None if homes else settings.homes(neighbors.data.places)
     if (homes := homes or pins) and (pins or not homes.cover_most):  # a free map guides the rest
         free = _fit(
             neighbors, graph, targets, None, 1.0, replace(settings, callback=None), run
@@ -207,11 +205,7 @@ def _lay_out(
     run: Run,
     report: Advance,
 ) -> Array:
-    key, points, optimizer = (
-        new_key(run.rng),
-        start,
-        settings.optimizer or "adam",
-    )
+    key, points, optimizer = new_key(run.rng), start, settings.optimizer or "adam"
     if optimizer == "adam" and not settings.densmap:
         plan = replace(plan, curve=quickened(cast(Curve, plan.curve)))
     if _gathers(plan, homes, settings):

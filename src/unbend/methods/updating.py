@@ -1,15 +1,12 @@
 """Adds rows to a fitted UMAP."""
 
-import math
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
 
-from unbend.data.checks import as_matrix
 from unbend.data.footprint import check_size, stored_bytes
-from unbend.data.sample import dense
 from unbend.index.growing import LISTED, grown_lists, with_rows
 from unbend.index.rows import NeighborLists
 from unbend.index.storing import plain_index
@@ -24,7 +21,7 @@ from unbend.stages.run import Run, start_run
 from unbend.start.homes import Homes
 
 _HOLD = 0.05  # of an old row to its place: it gives way to its neighbours, but not to a crowd
-_SETTLING = 0.5  # of the epochs of a fit
+_GENTLE = 0.6  # of the learning rate; larger first steps would blur the old rows at every update
 _FEW = 0.1  # of the rows; more new ones need the whole map to make room
 _OUTGROWN = 2  # times the rows of the last whole search; then the index is built anew
 
@@ -89,9 +86,7 @@ def _homes(fitted: FittedMap, neighbors: NeighborGraph, pin: bool, settings: Uma
     touched |= touched.mean() > _FEW
     strengths = np.where(touched[data.places] & (not pin), _HOLD, np.inf)
     if settings.pins is not None and settings.pin_strength is None:
-        strengths[
-            np.flatnonzero(~np.isnan(dense(as_matrix(settings.pins)).astype(float)[:, 0]))
-        ] = np.inf
+        strengths[np.flatnonzero(~np.isnan(settings.pins[:, 0]))] = np.inf
     return Homes.of(points, strengths, data.places)
 
 
@@ -114,9 +109,8 @@ def update(fitted: FittedMap, X: Any, y: Any, pin: bool, **running: Any) -> Fitt
     ) as run:
         neighbors, n_searched = _neighbors(fitted, X, settings, run)
         homes = _homes(fitted, neighbors, pin, settings)
-        n_epochs = settings.plan(len(neighbors.data)).n_epochs
         if homes.cover_most and not settings.densmap:
-            settings = replace(settings, n_epochs=math.ceil(_SETTLING * n_epochs))
+            settings = replace(settings, learning_rate=_GENTLE * settings.learning_rate)
         grown = umap.fit(neighbors, settings, run, targets, homes=homes, unit=unit)
     return replace(
         fitted,

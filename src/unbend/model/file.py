@@ -99,10 +99,8 @@ def write_map(path: str | os.PathLike[str], fitted: FittedMap) -> None:
 
 
 def read_map_file(path: str | os.PathLike[str]) -> FittedMap:
-    if (kind := (archive := Archive(path)).value("estimator", str)) in (
-        "AlignedUMAP",
-        "CompactMap",
-    ):
+    kind = (archive := Archive(path)).value("estimator", str)
+    if kind in ("AlignedUMAP", "CompactMap"):
         raise ValueError(f"{path} holds a model of the class {kind}. Open it with unbend.load.")
     return map_from(archive)
 

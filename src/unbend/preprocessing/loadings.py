@@ -152,10 +152,8 @@ class Expression:
             done = self._own_scaling(some, notes, wanted)
         alignment = Alignment(found, columns, counted, done, wanted, self.limit)
         offsets = np.nan_to_num(dense(alignment(cells)) - self.means[found])
-        ours, theirs = (
-            np.median(np.linalg.norm(offsets, axis=1)),
-            self.variances[found].sum() ** 0.5,
-        )
+        ours = np.median(np.linalg.norm(offsets, axis=1))
+        theirs = self.variances[found].sum() ** 0.5
         if theirs and not 1 / _UNLIKE <= ours / theirs <= _UNLIKE:
             raise ValueError(
                 f"The query's values are {ours / theirs:.2g} times as wide as the reference's. "

@@ -56,10 +56,8 @@ class Homes:
     def of(cls, points: Array, strengths: Any, places: Array) -> "Homes":
         """Give each distinct row the firmest home of the rows that equal it. NaN is no home."""
         strengths = np.where(np.isnan(points).any(axis=1), 0, strengths).astype(np.float32)
-        firmest, rows = (
-            np.zeros(places.max() + 1, np.float32),
-            np.full(places.max() + 1, len(places)),
-        )
+        firmest = np.zeros(places.max() + 1, np.float32)
+        rows = np.full(places.max() + 1, len(places))
         np.maximum.at(firmest, places, strengths)
         best = np.flatnonzero(strengths == firmest[places])
         np.minimum.at(rows, places[best], best)
@@ -131,11 +129,9 @@ class Homes:
         self, graph: Graph, spread: float, rng: np.random.Generator, workers: Workers
     ) -> Array:
         """Return the homes, with each other row beside its neighbours."""
-        points, known, rows = (
-            self.points / np.float32(spread),
-            self.held.copy(),
-            np.flatnonzero(~self.held),
-        )
+        points = self.points / np.float32(spread)
+        known = self.held.copy()
+        rows = np.flatnonzero(~self.held)
         indices, weights = _strongest(graph, rows)
         waiting = np.arange(len(rows))
         while (shares := weights[waiting] * known[indices[waiting]]).any():

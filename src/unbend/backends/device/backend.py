@@ -108,11 +108,9 @@ class DeviceBackend:
         return Edges.of(graph, self.device)
 
     def near_edges(self, graph: Graph, radii: Array, factors: Array) -> Graph:
-        edges, radius, factor = (
-            self.arrange(graph),
-            self.put(radii.astype(np.float32)),
-            self.put(factors),
-        )
+        edges = self.arrange(graph)
+        radius = self.put(radii.astype(np.float32))
+        factor = self.put(factors)
         one, other = edges.sources, edges.targets
         near = edges.lengths <= torch.minimum(
             factor[one] * radius[other], factor[other] * radius[one]
@@ -173,10 +171,8 @@ class DeviceBackend:
         schedule: Schedule,
     ) -> Array:
         fixed = self.put(self.device.keep(reference)[:, : start.shape[1]])
-        shares, starts = (
-            self.put(weights.ravel()),
-            counting(len(start) + 1, fixed) * indices.shape[1],
-        )
+        shares = self.put(weights.ravel())
+        starts = counting(len(start) + 1, fixed) * indices.shape[1]
         edges = Edges(starts, self.put(indices.ravel()), shares, shares)
         options = (curve, curve), schedule, (start, np.zeros(1)), 1.0, fixed
         adam = DeviceAdam(self.device, self.kernels, edges, start, *options)

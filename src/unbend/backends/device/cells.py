@@ -75,10 +75,8 @@ class _Cells:
     def search(self, reach: Reach, n_probes: int, radii: Tensor, k: int, length: int) -> Found:
         scanner, rows = self.scanner, self.rows
         count = min(max(_RANKED * reach.ranked, 2 * n_probes), MOST_RANKED, len(self.centres))
-        ranks, unbounded = (
-            counting(count, radii).float(),
-            torch.zeros_like(radii[:, 0], dtype=torch.bool),
-        )
+        ranks = counting(count, radii).float()
+        unbounded = torch.zeros_like(radii[:, 0], dtype=torch.bool)
 
         def plan(at: slice, queries: Tensor) -> Runs:
             cells, squared = scanner.ranked(queries, self.centres, count)

@@ -114,10 +114,8 @@ def nearest(
     with torch.autocast(device.place.type, enabled=False):
         for first, part in device.parts(rows):
             for lo, some in device.parts(queries):
-                at, (indices, squared) = (
-                    slice(lo, lo + len(some)),
-                    _nearest_in(device, part, some, k, k + _SPARE, batch_size),
-                )
+                at = slice(lo, lo + len(some))
+                indices, squared = _nearest_in(device, part, some, k, k + _SPARE, batch_size)
                 more = Found(torch.where(indices < 0, indices, indices + first), squared)
                 found.assign(at, found.take(at).joined(more, k) if first else more)
     return found

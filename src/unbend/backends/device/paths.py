@@ -30,16 +30,12 @@ class DeviceTerritories:
         )
         while len(changed):
             owners, numbers = edges.leaving(changed)
-            targets, through = (
-                edges.targets[numbers],
-                reach[changed][owners] + edges.lengths[numbers],
-            )
+            targets = edges.targets[numbers]
+            through = reach[changed][owners] + edges.lengths[numbers]
             shorter = (through < reach[targets]).nonzero()[:, 0]
-            targets, through, cells = (
-                targets[shorter],
-                through[shorter],
-                nearest[changed[owners[shorter]]],
-            )
+            targets = targets[shorter]
+            through = through[shorter]
+            cells = nearest[changed[owners[shorter]]]
             claims = torch.where(
                 through == lower(reach, targets, through)[targets], cells, _UNCLAIMED
             )
@@ -55,10 +51,8 @@ class DeviceTerritories:
         reach, cells = map(self._device.put, (self.reach, self.nearest))
         at = (cells[edges.sources] < cells[edges.targets]).nonzero()[:, 0]
         first, second = edges.sources[at], edges.targets[at]
-        pairs, through = (
-            cells[first].long() * count + cells[second],
-            reach[first] + edges.lengths[at] + reach[second],
-        )
+        pairs = cells[first].long() * count + cells[second]
+        through = reach[first] + edges.lengths[at] + reach[second]
         shortest = lower(reach.new_full((count**2,), torch.inf), pairs, through)
         supports = sums_by(pairs, edges.weights[at] ** 2 + ANY_EDGE, count**2)
         return on_host(shortest.view(count, count)), on_host(supports.view(count, count)).astype(

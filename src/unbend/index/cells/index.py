@@ -163,10 +163,8 @@ class CellIndex(Index):
             """Count the cells from this rank on that are within reach."""
             if reach is None:
                 return np.zeros(n, int)
-            gaps, ranks = (
-                centres[:, first:] - centres[:, :1],
-                np.arange(first, count, dtype=np.float32),
-            )
+            gaps = centres[:, first:] - centres[:, :1]
+            ranks = np.arange(first, count, dtype=np.float32)
             with np.errstate(over="ignore", invalid="ignore"):
                 costs = reach.costs(gaps, ranks, unit * radii(lists, k))
             return np.count_nonzero(costs <= reach.limit, axis=1)

@@ -36,10 +36,8 @@ def squared_distance(left: Array, i: int, right: Array, j: int) -> Any:
 def _rerank(queries: Array, shortlists: Array, rows: Array, lists: Array) -> None:
     for query in range(len(queries)):
         for slot in range(shortlists.shape[1]):
-            row, coming = (
-                shortlists[query, slot],
-                shortlists[min(query + 1, len(queries) - 1), slot],
-            )
+            row = shortlists[query, slot]
+            coming = shortlists[min(query + 1, len(queries) - 1), slot]
             for column in range(0, min(rows.shape[1], _FETCHED), WIDTH):
                 prefetch(rows, (coming, column))
             if row >= 0:

@@ -73,10 +73,8 @@ def _own_sums(measure: Measure, negated: int, rows: Compressed, sums: Array) -> 
 def correction(measure: Measure, negated: bool, x: Any, y: Any, zero: Any) -> tuple[Any, Any]:
     """Return what a column that two rows share adds to their own sums. It is 0 if `x` is."""
     both = add_values(measure, negated, x, y, zero, zero)
-    left, right = (
-        add_values(measure, negated, x, zero, zero, zero),
-        add_values(measure, negated, zero, y, zero, zero),
-    )
+    left = add_values(measure, negated, x, zero, zero, zero)
+    right = add_values(measure, negated, zero, y, zero, zero)
     return both[0] - left[0] - right[0], both[1] - left[1] - right[1]
 
 
@@ -207,10 +205,8 @@ class InvertedIndex(Index):
         (_, holders, theirs), ratio = self.tables, isinstance(self.measure, RATIOS)
         if isinstance(self.measure, Largest):  # a maximum cannot be corrected
             return np.arange(len(self.rows), dtype=np.int32)[None]
-        panels, changes = (
-            self._panels(queries, count),
-            aligned((1 + ratio, _STRETCH, WIDTH), np.float64),
-        )
+        panels = self._panels(queries, count)
+        changes = aligned((1 + ratio, _STRETCH, WIDTH), np.float64)
         squares, scratch = isinstance(self.measure, Squares), aligned((2, WIDTH), np.float64)
         arrays = panels, holders, theirs, count, changes, scratch
         _shortlist(self.measure, ratio, squares, self.negated, *arrays)

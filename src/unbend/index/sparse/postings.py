@@ -55,11 +55,9 @@ class _Scratch(NamedTuple):
 @inline
 def _with_long_row(measure: Measure, table: _Table, row: int, other: Any) -> tuple[float, float]:
     """Return what `other` adds to the row's own sums, by looking up the row's columns in it."""
-    (starts, columns, values), first, second = (
-        table.rows,
-        table.sums[0, other],
-        table.sums[1, other],
-    )
+    starts, columns, values = table.rows
+    first = table.sums[0, other]
+    second = table.sums[1, other]
     for at in range(starts[row], starts[row + 1]):
         lo, hi = np.int64(starts[other]), np.int64(starts[other + 1]) - 1
         while lo < hi:
@@ -98,15 +96,11 @@ def _offer(
             more, end = _with_long_row(measure, table, row, other), starts[other]
             first, second = first + more[0], second + more[1]
         for at in range(np.uint64(starts[other]), np.uint64(end)):
-            column, y = (
-                table.pairs[at, 0],
-                np.float64(np.uint32(table.pairs[at, 1]).view(np.float32)),
-            )
+            column = table.pairs[at, 0]
+            y = np.float64(np.uint32(table.pairs[at, 1]).view(np.float32))
             x, negated = np.float64(dense[column]), column == table.negated
-            both, alone = (
-                add_values(measure, negated, x, y, 0.0, 0.0),
-                add_values(measure, negated, x, 0.0, 0.0, 0.0),
-            )
+            both = add_values(measure, negated, x, y, 0.0, 0.0)
+            alone = add_values(measure, negated, x, 0.0, 0.0, 0.0)
             first, second = first + (both[0] - alone[0]), second + (both[1] - alone[1])
         insert_if_new(lists, row, k, pack(max(first, 0.0) / (second + measure.divisor), other))
     for at in range(starts[row], starts[row + 1]):
@@ -199,10 +193,8 @@ def _meet_holders(
             prefetch(holders, places[at])
         spare, rest = budget, total  # what rare columns leave goes to the others
         for at in range(starts[row], starts[row + 1]):
-            size, square = (
-                firsts[columns[at] + 1] - firsts[columns[at]],
-                np.float64(values[at]) ** 2,
-            )
+            size = firsts[columns[at] + 1] - firsts[columns[at]]
+            square = np.float64(values[at]) ** 2
             if size * total <= budget * square:
                 spare, rest = spare - size, rest - square
         each = max(budget / total, spare / max(rest, _CANCELLED * total))
@@ -258,10 +250,8 @@ def _attempts(
     table, (n, n_columns), length = _table_of(index), index.rows.shape, k + int(_SPARE * k)
     rows, lists, sample = table.rows, empty_lists(n, length), rng.choice(n, min(n, _SAMPLE), False)
     truth, longest = index.query(index.rows[sample], k, workers)[1], int(np.diff(rows[0]).max())
-    firsts, smallest = (
-        index.tables[1][0],
-        np.argsort(index.tables[2][0], kind="stable")[:k].astype(np.int32),
-    )
+    firsts = index.tables[1][0]
+    smallest = np.argsort(index.tables[2][0], kind="stable")[:k].astype(np.int32)
 
     def shortfall_after(step: Callable[..., None], room: int, *arguments: Any) -> float:
         def task(lo: int, hi: int) -> None:

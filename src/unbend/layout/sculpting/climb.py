@@ -87,10 +87,8 @@ def _climb(
     for sweep in range(_MOST_SWEEPS):
         before = error
         for axis in range(len(depth)):
-            here, move = (
-                broadcast_row(moving, row, depth),
-                broadcast_row(scratch.axes, axis, depth) * step,
-            )
+            here = broadcast_row(moving, row, depth)
+            move = broadcast_row(scratch.axes, axis, depth) * step
             # Both are computed before either is tested, so that they overlap in the processor.
             ahead = _error(here + move, row, relations, scratch)
             behind = _error(here - move, row, relations, scratch)

@@ -35,10 +35,8 @@ def _table_steps(table: TableEncoding, keeps_gaps: bool) -> list[Step]:
     sizes = np.array([vectors.shape for vectors in tables], np.int64).reshape(-1, 2)
     width = sizes[:, 1].max(initial=0)
     padded = [np.pad(vectors, ((0, 1), (0, width - vectors.shape[1]))) for vectors in tables]
-    numbers, vectors = (
-        np.setdiff1d(np.arange(table.n_features), categories),
-        np.vstack([np.empty((0, width)), *padded]),
-    )
+    numbers = np.setdiff1d(np.arange(table.n_features), categories)
+    vectors = np.vstack([np.empty((0, width)), *padded])
     return [
         *[Step("fill", (table.fills,))] * (not keeps_gaps),
         Step("table", (numbers, categories, sizes, vectors.astype(np.float32))),
@@ -89,10 +87,8 @@ def leading_steps(fitted: FittedMap) -> list[Step]:
     if (weights := space.metric.weights) is not None and weights.ndim == 1:
         steps.append(scale_step(0, weights))
     elif weights is not None:  # centred and in like units first, so that rounding loses little
-        centre, lengths = (
-            cast(DenseSpace, space).centre,
-            np.linalg.norm(weights, axis=1).clip(1e-300),
-        )
+        centre = cast(DenseSpace, space).centre
+        lengths = np.linalg.norm(weights, axis=1).clip(1e-300)
         offsets = np.linalg.lstsq((turn := weights / lengths[:, None]).T, centre)[0]
         steps += [
             scale_step(offsets / lengths, lengths),

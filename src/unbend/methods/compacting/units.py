@@ -25,10 +25,7 @@ from unbend.stages.run import Run
 FEWEST_ROWS = 50
 _MOST_COLUMNS, _MOST_VALUES, _BLOCK = 4096, 1 << 27, 2000  # that it learns from; rows at once
 _HELD_OUT, _HELD_OUT_ROWS = 0.03, (100, 2000)
-_BYTES, _UNITS = (
-    1_700_000,
-    (2500, 10_000),
-)  # of the means by default, and the limits on their number
+_BYTES, _UNITS = 1_700_000, (2500, 10_000)  # of the means by default; limits on their number
 _LEAST_MEMBERS, _USUAL_MEMBERS = 5, 10  # rows in a mean; with fewer it would nearly give one away
 _NEIGHBORS = 14
 _TIE, _REGION = 1.5, 2.5  # in the map, in its usual edges: rows of one unit; units of one region
@@ -112,10 +109,8 @@ def compact(fitted: FittedMap, max_units: int | None, run: Run) -> CompactMap:
     rows = run.rng.permutation(len(data))[
         : n_out + min(_USUAL_MEMBERS * most, _MOST_VALUES // len(columns))
     ]
-    (features, scale), points = (
-        _standardised(fitted, rows, columns),
-        fitted.points[rows].astype(float),
-    )
+    features, scale = _standardised(fitted, rows, columns)
+    points = fitted.points[rows].astype(float)
     steps += [Step("columns", (columns,))] * (len(columns) < data.space.n_features) + [scale]
     network = _network(features[n_out:], points[n_out:], most, run)
 

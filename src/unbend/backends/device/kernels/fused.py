@@ -90,10 +90,8 @@ class FusedKernels:
     def exact_terms(
         self, edges: Edges, points: Tensor, curve: ExactCurve, pairs: Pairs
     ) -> tuple[Tensor, Tensor]:
-        (grid, shape), out = (
-            self._blocks(points),
-            (points.new_empty(len(points)), torch.empty_like(points)),
-        )
+        grid, shape = self._blocks(points)
+        out = (points.new_empty(len(points)), torch.empty_like(points))
         graph = EdgeArrays(edges.starts, edges.targets, edges.weights), edges.order, edges.places
         arguments = *graph, points, points[edges.order], pairs, *out, curve
         self.launch(

@@ -77,10 +77,8 @@ def scan(
             ours = _offsets(queries, asking, origin, column + ks, columns, HALF)
             norms += tl.sum(theirs.to(tl.float32) * theirs.to(tl.float32), 1)
             products = tl.dot(ours, tl.trans(theirs), products, input_precision="ieee")
-        score, numbers = (
-            tl.where(real, norms, _FAR)[None, :] - 2 * products,
-            others.to(tl.int32)[None, :],
-        )
+        score = tl.where(real, norms, _FAR)[None, :] - 2 * products
+        numbers = others.to(tl.int32)[None, :]
         second_rows = tl.where(
             score < best, best_rows, tl.where(score < second, numbers, second_rows)
         )
@@ -104,10 +102,8 @@ def weigh(
 ) -> None:
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     at, live = rows // WIDTH * WIDTH * k + rows % WIDTH, rows < n
-    low, high = (
-        tl.full((ROWS,), _LEAST_SIGMA, tl.float32),
-        tl.full((ROWS,), _MOST_SIGMA, tl.float32),
-    )
+    low = tl.full((ROWS,), _LEAST_SIGMA, tl.float32)
+    high = tl.full((ROWS,), _MOST_SIGMA, tl.float32)
     for _ in range(_BISECTIONS):
         total = tl.zeros((ROWS,), tl.float32)
         for slot in range(k):
@@ -160,16 +156,12 @@ def move(
 ) -> None:
     """A whole epoch: the pull, the push, the anchor and Adam's step."""
     places = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None, None]
-    rows, slots = (
-        tl.load(motion.order + tl.minimum(places, n - 1)),
-        tl.arange(0, SLOTS)[None, :, None],
-    )
+    rows = tl.load(motion.order + tl.minimum(places, n - 1))
+    slots = tl.arange(0, SLOTS)[None, :, None]
     here = _points(moving, rows, COLUMNS, PADDED)
     lo, hi = tl.load(edges.starts + rows), tl.load(edges.starts + rows + 1)
-    pull, degree = (
-        tl.zeros((ROWS, SLOTS, PADDED), tl.float32),
-        tl.zeros((ROWS, SLOTS, 1), tl.float32),
-    )
+    pull = tl.zeros((ROWS, SLOTS, PADDED), tl.float32)
+    degree = tl.zeros((ROWS, SLOTS, 1), tl.float32)
     for first in range(0, tl.max(hi - lo).to(tl.int32), SLOTS):
         at = lo + first + slots
         weights = tl.load(edges.weights + at, at < hi, 0.0)
@@ -220,10 +212,8 @@ def differentiate(
     live, own, slots = own < n, tl.minimum(own, n - 1), tl.arange(0, SLOTS)[None, :, None]
     rows, here = tl.load(order + own), _points(ring, own, COLUMNS, PADDED)
     attraction, repulsion = tl.load(pairs.factors), tl.load(pairs.factors + 1)
-    loss, slope = (
-        tl.zeros((ROWS, SLOTS, 1), tl.float64),
-        tl.zeros((ROWS, SLOTS, PADDED), tl.float64),
-    )
+    loss = tl.zeros((ROWS, SLOTS, 1), tl.float64)
+    slope = tl.zeros((ROWS, SLOTS, PADDED), tl.float64)
     for first in range(0, n_shifts, SLOTS):
         shifts = tl.load(pairs.shifts + first + slots, first + slots < n_shifts, 0)
         ahead = _points(ring, (own + shifts) % n, COLUMNS, PADDED)

@@ -43,10 +43,8 @@ class TensorKernels:
         )
         scores = queries.new_full((len(origins), TILE, length), torch.inf)
         listed = torch.zeros_like(scores, dtype=torch.int64)
-        n_steps, at_once = (
-            runs.ends - runs.begins,
-            max(1, _VALUES // (RUN * (TILE + rows.shape[1]))),
-        )
+        n_steps = runs.ends - runs.begins
+        at_once = max(1, _VALUES // (RUN * (TILE + rows.shape[1])))
         for some in n_steps.argsort(stable=True).split(_TILES):
             own, best, found = tiled[some] - origins[some, None], scores[some], listed[some]
             for steps in counting(int(n_steps[some].max()), rows).split(at_once):
@@ -89,10 +87,8 @@ class TensorKernels:
         tiles = motion.order[counting(-(-n // WIDTH) * WIDTH, moving).clip(max=n - 1)].view(
             -1, WIDTH
         )
-        draws, each = (
-            counting(len(tiles), moving)[:, None] >> turn.sharing,
-            WIDTH * moving[0].nbytes,
-        )
+        draws = counting(len(tiles), moving)[:, None] >> turn.sharing
+        each = WIDTH * moving[0].nbytes
         for at in self.device.batches(len(tiles), TEMPORARIES * len(motion.stretches) * each):
             others = reference[repelling_row(firsts, lengths, keys, turn.key, draws[at])]
             pushes = fold(curves[1].push(moving[tiles[at]][:, None] - others[:, :, None]), 1)
