@@ -1,8 +1,16 @@
-"""Leiden clustering beside igraph's, on the same graph."""
+"""Leiden clustering beside igraph's, and from counts to named clusters beside scanpy."""
+
+import functools
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import igraph
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
+from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 from benchmarks.data import Setup, shifted_fashion
 from benchmarks.harness import heading, isolated, row, timed
@@ -10,6 +18,24 @@ from unbend import stages
 from unbend.clustering.leiden import leiden
 
 _WARM_UP_ROWS = 70_000
+_SCANPY = """
+import sys, scanpy as sc
+cells = sc.read_10x_mtx(sys.argv[1])
+sc.pp.filter_genes(cells, min_cells=3)
+sc.pp.normalize_total(cells, target_sum=1e4)
+sc.pp.log1p(cells)
+sc.pp.highly_variable_genes(cells, n_top_genes=2000)
+cells.raw = cells
+cells = cells[:, cells.var.highly_variable].copy()
+sc.pp.scale(cells, max_value=10)
+sc.pp.pca(cells, 50)
+sc.pp.neighbors(cells)
+sc.tl.umap(cells)
+seed = int(sys.argv[3])
+sc.tl.leiden(cells, flavor="igraph", n_iterations=2, key_added="cluster", random_state=seed)
+sc.tl.rank_genes_groups(cells, "cluster", method="wilcoxon", n_genes=10)
+cells.obs.rename_axis("barcode").to_csv(sys.argv[2])
+"""
 
 
 def _compare(setup: Setup, name: str) -> list[str]:
@@ -38,6 +64,23 @@ def _compare(setup: Setup, name: str) -> list[str]:
     ]
 
 
+def _named(tool: str, data: Path) -> list[str]:
+    truth, runs = pd.read_csv(data / "pbmc3k_labels.csv"), []
+    with tempfile.TemporaryDirectory() as folder:
+        table, page = Path(folder, "cells.csv"), Path(folder, "cells.html")
+        ours = "-m", "unbend", "embed", data / "pbmc3k", "--cluster", "--plot", page, "-o", table
+        words = (*ours, "--seed") if tool == "unbend" else ("-c", _SCANPY, data / "pbmc3k", table)
+        for seed in "012":
+            command = [sys.executable, *words, seed]
+            seconds, _ = timed(
+                functools.partial(subprocess.run, command, capture_output=True, check=True)
+            )
+            cells = truth.merge(pd.read_csv(table))
+            scores = adjusted_rand_score, adjusted_mutual_info_score
+            runs.append([seconds, *(score(cells.cell_type, cells.cluster) for score in scores)])
+    return [f"{np.median(runs, axis=0)[0]:.2f}", *(f"{x:.3f}" for x in np.mean(runs, axis=0)[1:])]
+
+
 def run(setup: Setup) -> None:
     heading(
         "Leiden on the same graph",
@@ -49,3 +92,7 @@ def run(setup: Setup) -> None:
     )
     for name in "sentences", "fashion-50", "million":
         row([name, *isolated(_compare, setup, name)])
+    scores = "adjusted Rand index", "adjusted mutual information"
+    heading("From pbmc3k's counts to named clusters", "tool", "seconds", *scores)
+    for tool in "unbend", "scanpy":
+        row([tool, *_named(tool, setup.folder)])

@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from unbend.anndata.keys import neighbor_settings
-from unbend.clustering.leiden import ITERATIONS
+from unbend.clustering.leiden import ITERATIONS, RESOLUTION
 from unbend.clustering.stability import DRAWS
 from unbend.methods.clusters import Clusters
 from unbend.runtime.arrays import Array
-from unbend.runtime.rules import checked, number, whole
+from unbend.runtime.rules import checked, whole
 from unbend.runtime.text import natural_key
 from unbend.stages.matrices import graph_of
 from unbend.stages.run import start_run
@@ -30,7 +30,7 @@ def _cells_in(adata: AnnData, key: str, groups: Sequence[Any]) -> Array:
     return np.flatnonzero(names.isin(list(map(str, groups))))
 
 
-@checked(resolution=number(0, 1e9), n_iterations=whole(-1))
+@checked(resolution=RESOLUTION, n_iterations=whole(-1))
 def leiden(
     adata: AnnData,
     resolution: float = 1.0,

@@ -134,6 +134,10 @@ def _embed(command: Any) -> None:
     summary = "columns that the model keeps for transform --labels (default: those of classes)"
     command.add_argument("--keep-labels", action="append", metavar="NAMES", help=summary)
     _colours(command)
+    add = command.add_argument_group("clusters").add_argument
+    add("--cluster", action="store_true", help="add each row's cluster, its name and its stability")
+    add("--resolution", type=float, metavar="FLOAT", help="larger gives more clusters (default: 1)")
+    add("--name-by", metavar="COLUMN", help="name the clusters by the words in this column")
     _input(command)
     _features(command)
     group = command.add_argument_group("the method's parameters")

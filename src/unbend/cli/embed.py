@@ -15,6 +15,7 @@ from unbend.cli.files import Say, check_outputs, source_of, speaker, write_all
 from unbend.cli.h5ad import add_analysis
 from unbend.cli.plot import PICTURES, draw
 from unbend.cli.prepare import GAPS, Prepared, load_input, report_gaps, spread_out
+from unbend.clustering.leiden import RESOLUTION
 from unbend.data.sample import sampled
 from unbend.io.columns import column_named, expanded
 from unbend.io.numbers import is_text
@@ -45,6 +46,14 @@ def _settings(arguments: argparse.Namespace) -> MethodSettings:
         settings := replace(usual, **given, verbose=sys.stderr.isatty() and not arguments.quiet)
     ).check()
     return settings
+
+
+def _resolution(arguments: argparse.Namespace) -> float | None:
+    """Return that of the clusters, if any are wanted."""
+    if arguments.resolution is None:
+        return 1.0 if arguments.cluster or arguments.name_by else None
+    RESOLUTION.check("--resolution", arguments.resolution)
+    return arguments.resolution
 
 
 def _shown_features(arguments: argparse.Namespace, rows: Rows) -> Columns:
@@ -97,12 +106,16 @@ def run(arguments: argparse.Namespace) -> None:
     if not (paths := [path for path, _ in outputs if path]):
         raise ValueError("Say where the result should go: -o, --plot or --save-model.")
     check_outputs(outputs, [arguments.input, arguments.annotations])
-    settings, say = _settings(arguments), speaker(arguments)
+    settings, say, resolution = _settings(arguments), speaker(arguments), _resolution(arguments)
 
     data = load_input(arguments, arguments.color, [], say)
     rows, gaps = data.rows, data.gaps()
     shown, used = _shown_features(arguments, rows), data.used(gaps)
     labels = _label_names(arguments, rows) if arguments.save_model else []
+    if resolution is not None:
+        from unbend.cli import clusters
+
+        naming = clusters.naming_column(data, arguments.name_by)
     if not (placed := len(gaps[used])):
         raise ValueError("Every row has missing values, so there is nothing to map.")
     report_gaps(int(np.count_nonzero(gaps[used])), len(rows) - placed)
@@ -112,6 +125,12 @@ def run(arguments: argparse.Namespace) -> None:
     points = spread_out(fitted.embedding(), used, len(rows))
     say(f"Mapped {placed:,} rows with {arguments.method} in {time.perf_counter() - began:.2f} s.")
     mapped = Mapped(rows, points, {GAPS: gaps} if gaps.any() else {})
+    color = next(iter(shown)) if arguments.color else None
+    if resolution is not None:
+        mapped.extras.update(
+            clusters.cluster_columns(fitted, data, used, naming, resolution, settings, say)
+        )
+        color = color or clusters.NAME
 
     def output() -> None:
         extend = functools.partial(add_analysis, data=data, X=X, settings=settings)
@@ -122,7 +141,6 @@ def run(arguments: argparse.Namespace) -> None:
             search = {"metric": settings.metric, "n_jobs": settings.n_jobs}
             reliability = unbend.quality.reliability(X, points[used], **search)
             mapped.extras["reliability"] = spread_out(reliability, used, len(rows))
-        color = next(iter(shown)) if arguments.color else None
         draw(path, points, shown | mapped.beside(), color, arguments.title)
 
     def save() -> None:

@@ -12,7 +12,7 @@ from unbend.data.metrics import ALIASES
 from unbend.io.features import Choice, select, transposed
 from unbend.io.joining import annotations
 from unbend.io.read import naming, read
-from unbend.io.rows import Rows
+from unbend.io.rows import Rows, unnamed
 from unbend.preprocessing.codecs import Preparation
 from unbend.preprocessing.counts import COUNTS_PER_CELL, Counts, learn_counts
 from unbend.preprocessing.table import TableEncoding, learn_encoding
@@ -53,6 +53,18 @@ class Prepared:
         with start_workers(n_jobs) as workers:
             matrix = self.rows.matrix[used]
             return matrix if self.preparation is None else self.preparation(matrix, workers)
+
+    def comparable(self, used: Array | slice, n_jobs: int | None = -1) -> tuple[Any, list[str]]:
+        """Return features that a reader knows, such as the genes behind components, by name."""
+        rows, preparation = (
+            (self.rows.genes(), None) if self.rows.genes else (self.rows, self.preparation)
+        )
+        matrix = rows.matrix[used]
+        names = rows.names or [unnamed(i) for i in range(matrix.shape[1])]
+        if preparation is None:
+            return matrix, names
+        with start_workers(n_jobs) as workers:
+            return preparation.comparable(matrix, workers), preparation.comparable_names(names)
 
 
 def spread_out(values: Array, used: Array | slice, n: int) -> Array:

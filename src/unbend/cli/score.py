@@ -16,13 +16,12 @@ from unbend.io.columns import alike, column_named
 from unbend.io.joining import annotations, disagreeing
 from unbend.io.maps import read_map
 from unbend.io.read import PIPE, naming, read
-from unbend.io.rows import Options, Rows, joined, silence, unnamed
+from unbend.io.rows import Options, Rows, joined, silence
 from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
 from unbend.model.file import read_map_file
 from unbend.preprocessing.categories import coded
 from unbend.runtime.arrays import Array
 from unbend.runtime.text import listed
-from unbend.runtime.threads import start_workers
 
 
 def _as_text(name: str, *places: Rows) -> Array:
@@ -47,17 +46,6 @@ def _group(request: str, *places: Rows) -> Array:
     if not (group := cells == value.strip()).any():
         raise ValueError(f"No row has {request}. There are: {listed(dict.fromkeys(cells))}.")
     return group
-
-
-def _markers(data: Prepared, used: Any, group: Array) -> list[Any]:
-    data = Prepared(data.rows.genes(), None) if data.rows.genes else data
-    matrix, preparation = data.rows.matrix[used], data.preparation
-    names = data.rows.names or [unnamed(i) for i in range(matrix.shape[1])]
-    if preparation is not None:
-        with start_workers(-1) as workers:
-            matrix = preparation.comparable(matrix, workers)
-        names = preparation.comparable_names(names)
-    return quality.markers(matrix, group[used], feature_names=names)
 
 
 def _input(
@@ -114,7 +102,10 @@ def run(arguments: argparse.Namespace) -> None:
     report = quality.report(
         data.features(used), points[used], labels, n_neighbors=arguments.n_neighbors, **metric
     )
-    markers = [] if group is None else _markers(data, used, group)
+    markers = []
+    if group is not None:
+        matrix, names = data.comparable(used)
+        markers = quality.markers(matrix, group[used], feature_names=names)
     if arguments.output:
         extras = {"reliability": spread_out(report.reliability, used, len(points))}
         columns = {n: c for n, c in (data.rows.columns | beside.columns).items() if n not in extras}

@@ -9,8 +9,10 @@ from unbend.graph.coarse import contracted
 from unbend.graph.edges import Graph
 from unbend.linalg.union_find import pieces_of
 from unbend.runtime.arrays import Array, read_only
+from unbend.runtime.rules import number
 from unbend.runtime.threads import Workers
 
+RESOLUTION = number(0, 1e9)
 ITERATIONS = 2  # of the whole method, each from the clusters of the one before
 
 

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from unbend.backends.choose import start_backend
+from unbend.clustering.leiden import RESOLUTION
 from unbend.clustering.stability import DRAWS
 from unbend.data.checks import as_matrix
 from unbend.data.footprint import check_size, stored_bytes
@@ -15,11 +16,11 @@ from unbend.estimators.inputs import validated
 from unbend.methods.clusters import clusters_of, neighbors_of, predicted
 from unbend.methods.umap_settings import UmapSettings
 from unbend.runtime.arrays import Array
-from unbend.runtime.rules import number, whole
+from unbend.runtime.rules import whole
 from unbend.stages.neighbors import SEARCH_RULES, find_neighbors
 from unbend.stages.run import start_run
 
-_RULES = {"resolution": number(0, 1e9), "n_neighbors": whole(2), **SEARCH_RULES}
+_RULES = {"resolution": RESOLUTION, "n_neighbors": whole(2), **SEARCH_RULES}
 
 
 class Leiden(ClusterMixin, BaseEstimator):

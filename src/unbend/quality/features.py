@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from unbend.data.checks import as_matrix
 from unbend.data.metrics import check_finite
 from unbend.data.space import BLOCK_VALUES
-from unbend.quality.sampling import some_rows
+from unbend.quality.groups import Groups
 from unbend.runtime.arrays import Array
-from unbend.runtime.rules import NONE, checked, whole
+from unbend.runtime.rules import NONE, checked, one_of, whole
 
-_MOST_ROWS = 10_000  # on each side: the standard error of an AUC is then at most 0.005
+_DIGITS = 9  # of an AUC; the rest is rounding, which must not give a tie a direction
 
 
 class Marker(NamedTuple):
@@ -69,37 +69,67 @@ def _mask(group: Any, n: int) -> Array:
     return mask
 
 
-def _compare(block: sp.csc_array, n_inside: int) -> Array:
-    """Return five rows of statistics for columns whose first `n_inside` rows are the group.
+def _compare(block: sp.csc_array, sample: Groups) -> Array:
+    """Return five statistics for each group and column, from one ranking of the sampled rows.
 
     Only the values other than 0 are sorted. The zeros are counted, so sparse data stays sparse.
     """
-    (n, width), values = block.shape, block.data
-    columns, n_outside = np.repeat(np.arange(width), np.diff(block.indptr)), n - n_inside
-    inside = block.indices < n_inside
+    width, values, sizes = block.shape[1], block.data, sample.sizes[:, None]
+    columns, weights = (
+        np.repeat(np.arange(width), np.diff(block.indptr)),
+        sample.weights[block.indices],
+    )
+    cells = sample.groups[block.indices] * width + columns
 
-    def sums(rows: Array, weights: Array | None = None) -> Array:
-        return np.bincount(columns[rows], None if weights is None else weights[rows], width)
+    def sums(terms: Any) -> Array:
+        return np.bincount(cells, weights * terms, len(sizes) * width).reshape(-1, width)
 
     # One key orders by column and then by value, so one sort serves all the columns.
     distinct, levels = np.unique(values, return_inverse=True)
-    keys = columns * len(distinct) + levels
-    ours, theirs = np.sort(keys[inside]), np.sort(keys[~inside])
-    held, others = sums(inside), sums(~inside)
-    beaten = (np.searchsorted(theirs, ours) + np.searchsorted(theirs, ours, "right")) / 2
-    wins = np.bincount(columns[inside], beaten, width) - held * (others.cumsum() - others)
-    zeros, other_zeros = n_inside - held, n_outside - others
-    wins = wins + sums(inside & (values > 0)) * other_zeros
-    wins += zeros * (sums(~inside & (values < 0)) + other_zeros / 2)
-    return np.array(
-        [
-            wins / (n_inside * n_outside),
-            sums(inside, values) / n_inside,
-            sums(~inside, values) / n_outside,
-            held / n_inside,
-            others / n_outside,
-        ]
-    )
+    _, ties = np.unique(columns * len(distinct) + levels, return_inverse=True)
+    tied, held = np.bincount(ties, weights), sums(1)
+    nonzero = held.sum(axis=0)
+    zeros, earlier = sizes.sum() - nonzero, nonzero.cumsum() - nonzero
+    ranks = (tied.cumsum() - tied / 2)[ties] - earlier[columns] + (values > 0) * zeros[columns]
+    rank_of_zero = np.bincount(columns, weights * (values < 0), width) + zeros / 2
+    wins = sums(ranks) + (sizes - held) * rank_of_zero - sizes**2 / 2
+    aucs = (wins / (sizes * (sizes.sum() - sizes))).round(_DIGITS).clip(0, 1)
+    return np.array([aucs, *sample.means(sums(values)), *sample.means(held)])
+
+
+def _best(statistics: Array, top: int | None, direction: str | None) -> Array:
+    leads = statistics[0] - 0.5
+    leads = {None: np.abs(leads), "higher": leads, "lower": -leads}[direction]
+    return np.take_along_axis(statistics, np.argsort(-leads, kind="stable")[None, :, :top], 2)
+
+
+def _markers(
+    X: Any, sample: Groups, names: Any, top: int | None, direction: str | None
+) -> list[list[Marker]]:
+    (n, width), sparse, rows = X.shape, sp.issparse(X), sample.rows
+    names = [f"x{column}" for column in range(width)] if names is None else list(names)
+    if len(names) != width:
+        raise ValueError(f"X has {width} columns, but feature_names has {len(names)}.")
+    step = n if sparse else max(1, BLOCK_VALUES // width)
+    for lo in range(0, n, step):
+        check_finite(X[lo : lo + step], lo)
+    if sparse:
+        X = X[rows].tocsc()
+        X.eliminate_zeros()
+    per_column = max(X.nnz // width if sparse else len(rows), len(sample.sizes))
+    step, parts = max(1, BLOCK_VALUES // per_column), []
+    for lo in range(0, width, step):
+        block = X[:, lo : lo + step] if sparse else X[rows, lo : lo + step]
+        statistics = _compare(sp.csc_array(block.astype(float)), sample)
+        columns = np.broadcast_to(lo + np.arange(block.shape[1]), statistics[:1].shape)
+        parts.append(_best(np.concatenate([statistics, columns]), top, direction))
+
+    def marker(auc: float, *rest: float) -> Marker:
+        way = "higher" if auc > 0.5 else "lower" if auc < 0.5 else "same"
+        return Marker(str(names[column := int(rest[-1])]), column, auc, way, *rest[:-1])
+
+    found = _best(np.concatenate(parts, axis=2), top, direction).transpose(1, 2, 0).tolist()
+    return [[marker(*figures) for figures in group] for group in found]
 
 
 @checked(top=whole(1) | NONE)
@@ -129,36 +159,36 @@ def markers(X: Any, group: Any, *, feature_names: Any = None, top: int | None = 
     [<size: higher, AUC 1.000, mean 6 vs 0.5, non-zero 100% vs 50%>]
     """
     names = getattr(X, "columns", None) if feature_names is None else feature_names
-    X, rng = as_matrix(X), np.random.default_rng(0)
-    (n, width), sparse = X.shape, sp.issparse(X)
-    names = [f"x{column}" for column in range(width)] if names is None else list(names)
-    if len(names) != width:
-        raise ValueError(f"X has {width} columns, but feature_names has {len(names)}.")
-    step = n if sparse else max(1, BLOCK_VALUES // width)
-    for lo in range(0, n, step):
-        check_finite(X[lo : lo + step], lo)
-    mask = _mask(group, n)
-    inside, outside = (
-        np.sort(side[some_rows(len(side), _MOST_ROWS, rng)])
-        for side in (np.flatnonzero(mask), np.flatnonzero(~mask))
-    )
-    rows = np.concatenate([inside, outside])
-    if sparse:
-        X = X[rows].tocsc()
-        X.eliminate_zeros()
-    step, parts = max(1, BLOCK_VALUES * width // max(X.nnz if sparse else len(rows) * width, 1)), []
-    for lo in range(0, width, step):
-        block = X[:, lo : lo + step] if sparse else X[rows, lo : lo + step]
-        parts.append(_compare(sp.csc_array(block.astype(float)), len(inside)))
-    aucs, *others = np.hstack(parts)
-    directions = np.select([aucs > 0.5, aucs < 0.5], ["higher", "lower"], "same")
-    return [
-        Marker(
-            str(names[column]),
-            int(column),
-            float(aucs[column]),
-            str(directions[column]),
-            *(float(statistic[column]) for statistic in others),
-        )
-        for column in np.argsort(-np.abs(aucs - 0.5), kind="stable")[:top]
-    ]
+    n = (X := as_matrix(X)).shape[0]
+    return _markers(X, Groups.of(_mask(group, n).astype(int), n), names, top, None)[1]
+
+
+@checked(top=whole(1) | NONE, direction=one_of("higher", "lower") | NONE)
+def cluster_markers(
+    X: Any,
+    labels: Any,
+    *,
+    feature_names: Any = None,
+    top: int | None = 10,
+    direction: str | None = None,
+) -> dict[Any, list[Marker]]:
+    """Find the markers of every cluster against the rest, in one pass over the features.
+
+    Parameters
+    ----------
+    X, feature_names, top
+        As in `markers`. Give genes as the logarithms of normalised counts.
+    labels : array-like of shape (n_rows,)
+        Rows labelled -1, NaN or `None` take no part. A large cluster is represented by a fixed
+        sample of at least 1,000 rows.
+    direction : {"higher", "lower"}, optional
+        Rank the features by their lead in this direction. For genes, "higher" is usual.
+
+    Returns
+    -------
+    dict
+        From each label to its list of `Marker`.
+    """
+    names = getattr(X, "columns", None) if feature_names is None else feature_names
+    sample = Groups.of(labels, (X := as_matrix(X)).shape[0])
+    return dict(zip(sample.labels, _markers(X, sample, names, top, direction), strict=True))

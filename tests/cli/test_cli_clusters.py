@@ -1,0 +1,57 @@
+"""The command finds clusters, names them and says which are stable."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import cell_counts
+from sklearn.metrics import adjusted_rand_score
+
+GROUPS = np.arange(180) % 3
+
+
+def test_a_table_is_named_by_its_columns(run):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(180, 3)) + 12 * np.eye(3)[GROUPS], columns=list("abc"))
+    frame = frame.assign(coat=np.array(["red", "grey", "blue"])[GROUPS], cluster="=mine")
+    frame.loc[7, ["a", "b", "c", "coat"]] = np.nan
+    frame.to_csv("t.csv", index=False)
+    run("embed t.csv --use coat --carry cluster --resolution 0.3 -o m.csv --plot m.png")
+    result = pd.read_csv("m.csv")
+    assert result.loc[7, ["cluster", "cluster_name"]].isna().all()
+    assert result.input_cluster.str.endswith("=mine").all()
+    assert adjusted_rand_score(np.delete(GROUPS, 7), result.cluster.dropna()) == 1
+    assert {"high a", "coat=red"} <= set(result.cluster_name[0].split(": ")[1].split(", "))
+    assert result.cluster_stability.min() > 0.9
+
+
+@pytest.mark.parametrize("method", ["umap", "isomap"])
+def test_vectors_are_named_by_their_texts(run, method):
+    X = np.random.default_rng(0).normal(size=(180, 30)) + 15 * np.eye(30)[GROUPS]
+    subjects = np.array(["chess", "fonts", "audio"])[GROUPS]
+    texts = [f"tool number {i} for {subject}" for i, subject in enumerate(subjects)]
+    pd.DataFrame({"text": texts, "vector": list(X)}).to_parquet("t.parquet")
+    run(f"embed t.parquet --cluster --method {method} -o m.parquet")
+    names = pd.read_parquet("m.parquet").cluster_name
+    assert names.str.split(": ").str[1].tolist() == subjects.tolist()
+
+
+def test_cells_are_named_by_genes_that_they_express(run):
+    counts, kinds = cell_counts()
+    genes = pd.DataFrame(index=[f"G{i}" for i in range(counts.shape[1])])
+    anndata.AnnData(counts.astype("f4"), var=genes).write_h5ad("c.h5ad")
+    run("embed c.h5ad --resolution 0.3 -o m.h5ad")
+    cells = anndata.read_h5ad("m.h5ad")
+    assert adjusted_rand_score(kinds, cells.obs.cluster) > 0.95
+    for name in cells.obs.cluster_name.cat.categories:
+        x, own = (
+            cells[:, name.split(": ")[1].split(", ")].X.toarray(),
+            cells.obs.cluster_name == name,
+        )
+        assert (x[own].mean(axis=0) > 1.5 * x[~own].mean(axis=0)).all()
+
+
+def test_the_clusters_of_noise_are_called_unstable(run):
+    np.save("x.npy", np.random.default_rng(0).normal(size=(1500, 20)))
+    run("embed x.npy --cluster -o m.csv")
+    assert pd.read_csv("m.csv").cluster_name.str.endswith(" (unstable): unnamed").all()
