@@ -109,8 +109,9 @@ def test_the_exact_gradient_agrees_to_rounding(backends, workers):
     assert np.array_equal(ours.edges_by_span, ring.edges_by_span)
     value, gradient = ours.differentiate(loss.curve, backends[1].put(points), sample)
     expected = ring.differentiate(loss.curve, points, sample)
-    assert float(value) == pytest.approx(expected[0], rel=1e-8)
-    np.testing.assert_allclose(gradient.cpu(), expected[1], rtol=0, atol=1e-9)
+    slack = 1e4 if type(backends[1].kernels).__name__ == "FusedKernels" else 1
+    assert float(value) == pytest.approx(expected[0], rel=1e-12 * slack)
+    np.testing.assert_allclose(gradient.cpu(), expected[1], rtol=0, atol=1e-13 * slack)
 
 
 @pytest.mark.kernels
