@@ -259,3 +259,11 @@ def test_neighbours_that_sketches_cannot_see_are_found():
     X = np.block([[common, 3 * np.eye(pairs)], [-common, 3 * np.eye(pairs)]])
     found = unbend.nearest_neighbors(X, 3, nn_method="approximate")
     assert np.mean(found.indices[:, 1] == np.roll(np.arange(len(X)), pairs)) > 0.95
+
+
+def test_a_sparse_search_that_stalls_finishes_some_rows_exactly(monkeypatch):
+    X = sp.random_array((3000, 100), density=0.3, rng=np.random.default_rng(0), format="csr")
+    monkeypatch.setattr(postings, "_affordable", lambda _: 1.0)
+    found = unbend.nearest_neighbors(X, nn_method="approximate")
+    truth = np.sort(cdist(X.toarray(), X.toarray()), axis=1)[:, 14:15]
+    assert 0.95 < np.mean(found.distances[:, 1:] <= truth * 1.0001) < 1

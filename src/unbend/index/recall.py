@@ -18,7 +18,7 @@ def shortfall(hits: Array) -> float:
 
 
 def first_good_enough(attempts: Iterable[tuple[float, Result]]) -> Result:
-    """Take a search's attempts, each with its shortfall. The last must have searched everywhere."""
+    """Take a search's attempts, each with its shortfall. If none will do, return the last."""
     for missing, result in attempts:  # noqa: B007
         if missing <= 0:
             break

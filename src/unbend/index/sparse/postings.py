@@ -15,7 +15,7 @@ import numpy as np
 from unbend.data.measures import Measure
 from unbend.data.sparse_rows import Compressed, compressed
 from unbend.index.descent import SEEN_SLOTS, Links, insert_if_new, is_new, linked, two_steps_away
-from unbend.index.recall import TIE, first_good_enough, shortfall
+from unbend.index.recall import RECALL, TIE, first_good_enough, shortfall
 from unbend.index.sparse.inverted import InvertedIndex, add_values, correction, measure_shortlists
 from unbend.runtime.arrays import Array
 from unbend.runtime.jit import inline, kernel
@@ -44,6 +44,14 @@ class _Table(NamedTuple):
     pairs: Array  # their columns and the bits of their values side by side, for one fetch
     negated: int
     sums: Array  # of each row against a row of zeros
+
+
+class _Sample(NamedTuple):
+    rows: Array
+    truth: Array  # the measure's values to their true neighbours
+
+    def shortfall(self, found: Array) -> float:
+        return shortfall(found[:, 1:] <= self.truth[:, -1:] * TIE)
 
 
 class _Scratch(NamedTuple):
@@ -244,12 +252,11 @@ def is_worthwhile(index: InvertedIndex, k: int) -> bool:
 
 
 def _attempts(
-    index: InvertedIndex, k: int, rng: np.random.Generator, workers: Workers
-) -> Iterator[tuple[float, Array | None]]:
-    """Search with growing effort. Yield each shortfall and its lists, and at last give up."""
+    index: InvertedIndex, k: int, sample: _Sample, rng: np.random.Generator, workers: Workers
+) -> Iterator[tuple[float, Array]]:
+    """Yield each shortfall and its lists, while more effort gains more than exact searches."""
     table, (n, n_columns), length = _table_of(index), index.rows.shape, k + int(_SPARE * k)
-    rows, lists, sample = table.rows, empty_lists(n, length), rng.choice(n, min(n, _SAMPLE), False)
-    truth, longest = index.query(index.rows[sample], k, workers)[1], int(np.diff(rows[0]).max())
+    rows, lists, longest = table.rows, empty_lists(n, length), int(np.diff(table.rows[0]).max())
     firsts = index.tables[1][0]
     smallest = np.argsort(index.tables[2][0], kind="stable")[:k].astype(np.int32)
 
@@ -263,26 +270,27 @@ def _attempts(
         workers.run(
             task, n, block_rows(16 * room * (len(rows[1]) / n + _PAIR_OVERHEAD), multiple=1)
         )
-        return shortfall(unpack(lists[sample], k)[1][:, 1:] <= truth[:, -1:] * TIE)
+        return sample.shortfall(unpack(lists[sample.rows], k)[1])
 
-    links, met = None, 0
+    links, missing = None, 1.0
     for turn in itertools.count():
-        if turn > _FIRST_ROUNDS and met > _affordable(index):
-            yield 0, None
-        budget = int(_BUDGET * k * _GROWTH ** max(turn - _FIRST_ROUNDS, 0))
+        budget, at_first = int(_BUDGET * k * _GROWTH ** max(turn - _FIRST_ROUNDS, 0)), missing
         postings = (
             firsts,
             *_sorted_holders(table, n_columns, new_key(rng), workers),
             smallest[: k * (not turn)],
         )
         missing = shortfall_after(_meet_holders, 2 * budget + longest + k + 2, postings, budget)
-        before, met = np.inf if turn + 1 >= _FIRST_ROUNDS else 0, met + budget
+        before = np.inf if turn + 1 >= _FIRST_ROUNDS else 0
         yield missing, lists
         while missing < (1 - _WORTHWHILE) * before:
             links = linked(lists, min(k, n) - 1, links, workers)
             room = (links.rows.shape[1] + 1) ** 2
             before, missing = missing, shortfall_after(_descent_round, room, links)
             yield missing, lists
+        exact_gain = (missing + 1 - RECALL) * _GROWTH * budget / _affordable(index)
+        if turn >= _FIRST_ROUNDS and at_first - missing < exact_gain:
+            return
 
 
 def approximate_sparse(
@@ -291,9 +299,9 @@ def approximate_sparse(
     """Return an index in which like rows lie together, their order, and each one's `k` nearest."""
     order = np.lexsort(_signatures(_table_of(index), new_key(rng), workers).T[::-1])
     index = replace(index, rows=index.rows[order])
-    if (lists := first_good_enough(_attempts(index, k, rng, workers))) is None:
-        return index, order, index.query(index.rows, k, workers)
-    indices, measured = unpack(lists, k)
+    drawn = rng.choice(len(order), min(len(order), _SAMPLE), False)
+    sample = _Sample(drawn, index.query(index.rows[drawn], k, workers)[1])
+    indices, measured = unpack(first_good_enough(_attempts(index, k, sample, rng, workers)), k)
     # Corrected sums lose the digits of rows that are nearly equal, so those are measured again.
     rows, _, own = index.tables
     again = np.flatnonzero(measured[:, 1] <= _CANCELLED * own[0])
@@ -301,6 +309,11 @@ def approximate_sparse(
     measure_shortlists(index.measure, index.negated, some, rows, indices[again], exact)
     indices[again], measured[again] = unpack(exact, k)
     # The sample may miss a rare group. Its rows have the widest neighbourhoods, so they meet all.
-    widest = np.argsort(-measured[:, -1], kind="stable")[: min(len(order) // _WIDE, _MOST_WIDE)]
-    indices[widest], measured[widest] = index.query(index.rows[widest], k, workers)
+    # Such rows also miss most, so further ones follow for as long as the recall falls short.
+    widest, step = np.argsort(-measured[:, -1], kind="stable"), min(len(order) // _WIDE, _MOST_WIDE)
+    for first in range(0, len(order), step):
+        wide = np.sort(widest[first : first + step])
+        indices[wide], measured[wide] = index.query(index.rows[wide], k, workers)
+        if sample.shortfall(measured[sample.rows]) <= 0:
+            break
     return index, order, (indices, measured)
