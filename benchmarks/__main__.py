@@ -21,6 +21,7 @@ _SUITES = [
     "threads",
     "living",
     "leiden",
+    "page",
     "methods",
     "exact",
     "callers",

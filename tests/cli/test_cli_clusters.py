@@ -5,7 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import cell_counts
+from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
+
+import unbend
 
 GROUPS = np.arange(180) % 3
 
@@ -55,3 +58,18 @@ def test_the_clusters_of_noise_are_called_unstable(run):
     np.save("x.npy", np.random.default_rng(0).normal(size=(1500, 20)))
     run("embed x.npy --cluster -o m.csv")
     assert pd.read_csv("m.csv").cluster_name.str.endswith(" (unstable): unnamed").all()
+
+
+def test_the_page_gets_names_true_neighbours_and_the_columns_that_it_lacks(run, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(180, 120)) + 30 * np.eye(120)[GROUPS]
+    X[7] = np.nan
+    pd.DataFrame(X).add_prefix("f").to_csv("t.csv", index=False)
+    seen = {}
+    monkeypatch.setattr(unbend.plot, "html", lambda *a, **options: seen.update(options, given=a[2]))
+    run("embed t.csv --no-scale --resolution 0.3 --plot m.html")
+    assert all(name.startswith(f"high f{i}") for i, name in enumerate(seen["names"][0][:3]))
+    assert {"f0", "f1", "f2", "reliability"} <= set(seen["given"])
+    assert len(seen["left_out"]) + sum(name.startswith("f") for name in seen["given"]) == 120
+    nearest = np.argsort(cdist(X, X), axis=1)[:, 1:15]
+    nearest[7] = -1
+    assert np.mean(seen["neighbors"] == nearest) > 0.99

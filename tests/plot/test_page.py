@@ -1,122 +1,15 @@
-"""The HTML page, in a real browser. Points are found by their pixels, as a reader finds them."""
-
-import csv
-import io
-import re
-import shutil
+"""The page's dots, legend, lasso and export."""
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from matplotlib.colors import to_rgb
-from matplotlib.image import imread
-from playwright.sync_api import expect, sync_playwright
-from scipy import ndimage
+from playwright.sync_api import expect
+from reader import COLUMNS, MARKUP, PLACES
 
 from unbend.plot import html
 from unbend.plot.colors import MISSING
-
-CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
-
-MARKUP = "</script><b>x"
-# From left to right, the rows are 3, 0, 4 and 2.
-PLACES = np.array([[1, 0.5], [np.nan, 0], [3, 1.5], [0, 0], [2, -0.1]], np.float32)
-COLUMNS = {"kind": ["cat", "dog", "dog", "cat", None], "reliability": [0.1, 0.5, 0.95, 1.0, 0.0]}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        # The first flag allows WebGL without a graphics card.
-        flags = ["--enable-unsafe-swiftshader", "--disable-background-networking"]
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-
-
-class Reader:
-    def __init__(self, page, path):
-        self.page, self.path = page, path
-
-    def open(self, *arguments, **options):
-        html(arguments[0], self.path, *arguments[1:], **options)
-        self.page.goto(self.path.as_uri())
-        self.settle()
-
-    def settle(self):
-        self.page.wait_for_selector("body[aria-busy=false]")
-
-    def pixels(self):
-        """The window, with everything but the map blanked."""
-        self.page.mouse.move(0, 0)
-        self.settle()
-        box = {side: round(at) for side, at in self.page.locator("#map").bounding_box().items()}
-        shot = self.page.screenshot(style="#tip { visibility: hidden }")
-        image = imread(io.BytesIO(shot))[..., :3]
-        image[: box["y"] + 1] = image[:, box["width"] - 1 :] = 1
-        return image
-
-    def dots(self):
-        """The place and the colour of each dot, from left to right."""
-        image = self.pixels()
-        boxes = ndimage.find_objects(ndimage.label(image.min(axis=2) < 0.97)[0])
-        places = sorted(((x.start + x.stop) // 2, (y.start + y.stop) // 2) for y, x in boxes)
-        return np.array(places), np.array([image[y, x] for x, y in places])
-
-    def entry(self, label):
-        return self.page.locator("#legend").get_by_title(label, exact=True)
-
-    def swatch(self, label):
-        style = self.entry(label).locator(".swatch").get_attribute("style")
-        return np.array(re.findall(r"\d+", style)[:3], float) / 255
-
-    def drag(self, *corners):
-        self.page.mouse.move(*map(float, corners[0]))
-        self.page.mouse.down()
-        for corner in corners[1:]:
-            self.page.mouse.move(*map(float, corner), steps=2)
-        self.page.mouse.up()
-        self.settle()
-
-    def lasso(self, *corners):
-        self.page.click("#lasso")
-        self.drag(*corners)
-
-    def lasso_round(self, *places):
-        (left, top), (right, bottom) = np.min(places, 0) - 12, np.max(places, 0) + 12
-        self.lasso((left, top), (right, top), (right, bottom), (left, bottom))
-
-    def hover(self, place):
-        self.page.mouse.move(*map(float, place))
-        expect(self.page.locator("#tip")).to_be_visible()
-        names, values = (
-            self.page.locator(f"#tip {tag}").all_text_contents() for tag in ("dt", "dd")
-        )
-        return dict(zip(names, values, strict=True))
-
-    def export(self):
-        with self.page.expect_download() as download:
-            self.page.click("#download")
-        with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
-            return list(csv.reader(file))
-
-    def exported_rows(self):
-        return [int(line[0]) for line in self.export()[1:]]
-
-
-@pytest.fixture
-def reader(browser, tmp_path):
-    """Every test also checks that the page asks for nothing but itself, and reports no error."""
-    page, path = browser.new_page(viewport={"width": 1000, "height": 600}), tmp_path / "map.html"
-    page.set_default_timeout(120_000)
-    requests, errors = set(), []
-    page.on("request", lambda request: requests.add(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    yield Reader(page, path)
-    page.close()
-    assert requests == {path.as_uri()}
-    assert not errors
 
 
 def test_it_draws_to_scale_hovers_and_changes_colour(reader):
@@ -146,8 +39,10 @@ def test_the_legend_filters_and_filters_outlast_a_change_of_colour(reader):
     reader.page.select_option("#color", "reliability")
     np.testing.assert_allclose(reader.dots()[0], places[:2], atol=1)
     reader.lasso_round(*places)
-    reader.page.click("#unfilter")
-    assert reader.page.inner_text("#status") == "4 points · 1 without a place · 2 selected"
+    assert reader.text("#chips button") == ["kind: only cat ×", "Selection ×"]
+    assert [count for count in reader.text(".count") if count != "0 of 0"] == ["1 of 1"] * 2
+    reader.page.click("#chips button")
+    assert reader.text("#status") == ["4 points · 1 without a place · 2 selected"]
     assert reader.exported_rows() == [0, 3]
 
 
@@ -161,6 +56,7 @@ def test_the_lasso_takes_what_it_encloses(reader):
         ["0", "1", "0.5", "cat", "0.1"],
         ["3", "0", "0", "cat", "1"],
     ]
+    places, _ = reader.dots()  # the table has taken some of their room
     reader.lasso_round(places[3])
     assert (reader.dots()[1][0] > colors[0] + 0.1).all()  # the others fade
     reader.page.keyboard.down("Shift")
@@ -169,7 +65,7 @@ def test_the_lasso_takes_what_it_encloses(reader):
     assert reader.exported_rows() == [2, 4]
     reader.entry("dog").click()
     assert reader.exported_rows() == [4]
-    reader.page.click("#deselect")
+    reader.page.get_by_text("Selection ×").click()
     expect(reader.page.locator("#download")).to_be_disabled()
 
 
@@ -179,27 +75,34 @@ def test_it_pans_zooms_and_still_selects_the_right_row(reader):
     reader.drag((300, 200), (310, 190))
     np.testing.assert_allclose(reader.dots()[0], places + np.array([10, -10]), atol=1)
     reader.page.mouse.move(500, 300)
-    reader.page.evaluate("() => { map.once('plotly_relayout', () => (window.zoomed = true)) }")
     reader.page.mouse.wheel(0, 200)
-    reader.page.wait_for_function("window.zoomed")
     moved, _ = reader.dots()
     assert np.ptp(moved[:, 0]) < 0.95 * np.ptp(places[:, 0])
     reader.lasso_round(moved[2])
     assert reader.exported_rows() == [4]
-    reader.page.click("#deselect")
+    reader.press("Escape")
     reader.page.click("#reset")
     np.testing.assert_allclose(reader.dots()[0], places, atol=1)
 
 
 def test_markup_shows_as_text(reader):
     title = f"<!--<script>{MARKUP} $data"
-    reader.open([0, 1], {"first": [1, 2], MARKUP: [MARKUP, "&amp;"]}, color=MARKUP, title=title)
+    reader.open(
+        [0, 1],
+        {"first": [1, 2], MARKUP: [MARKUP, "&amp;"]},
+        color=MARKUP,
+        names=MARKUP,
+        title=title,
+    )
     page = reader.page
     assert page.title() == page.inner_text("h1") == title
-    assert page.locator("option").all_inner_texts() == ["first", MARKUP]
+    assert page.locator("#color option").all_inner_texts() == ["first", MARKUP]
     assert page.locator(".label").all_inner_texts() == ["&amp;", MARKUP]
     assert reader.hover(reader.dots()[0][0])[MARKUP] == MARKUP
-    assert page.locator("b").count() == 0
+    page.fill("#search", "<b>")
+    page.click("tbody tr")
+    assert all(MARKUP in reader.text(part) for part in ("th", "td", "#pinned dd", "#names span"))
+    assert page.locator("b").all_text_contents() == ["No column sets them apart."]
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -226,7 +129,7 @@ def test_the_search_finds_one_of_thousands_of_categories(reader):
     line = np.arange(5000)
     reader.open(np.c_[line, line], {"id": line, "large": line + 2**60}, categorical=["id"])
     assert reader.page.inner_text("#legend p") == "and 4,800 more"
-    reader.page.fill("#search", "4321")
+    reader.page.fill("#category", "4321")
     reader.entry("4321").click(modifiers=["Shift"])
     (place,), _ = reader.dots()
     assert reader.hover(place) == {"row": "4321", "id": "4321", "large": str(2**60 + 4321)}
@@ -252,7 +155,9 @@ def test_a_million_sorted_points_open_with_no_class_hiding_another(reader):
     reader.open(places, {"half": np.arange(len(places)) // 500_000})
     assert reader.page.inner_text("#status") == "1,000,000 points"
     middle = reader.pixels()[200:400, 250:450].mean(axis=(0, 1))
-    np.testing.assert_allclose(middle, (reader.swatch("0") + reader.swatch("1")) / 2, atol=0.05)
+    shares = np.linalg.lstsq(1 - np.c_[reader.swatch("0"), reader.swatch("1")], 1 - middle)[0]
+    assert shares.sum() > 0.5
+    assert shares[0] == pytest.approx(shares[1], rel=0.1)
     reader.lasso_round((350, 300))
     rows = reader.exported_rows()
     low, high = places[rows].min(axis=0), places[rows].max(axis=0)

@@ -13,9 +13,10 @@ import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.image import imread
+from matplotlib.text import Text
 
-from unbend.plot import html, save, scatter
-from unbend.plot.colors import MISSING
+from unbend.plot import html, palette, save, scatter
+from unbend.plot.colors import MISSING, PLAIN
 from unbend.plot.columns import read_column
 
 DAY = datetime.date(2024, 2, 29)
@@ -132,9 +133,43 @@ def test_among_a_million_sorted_rows_no_class_hides_another(tmp_path):
 def test_a_label_on_the_map_lies_on_the_larger_piece_of_its_category():
     pieces = np.repeat([[0, 0], [20, 0], [0, 20], [40, 40]], [120, 90, 90, 100], axis=0)
     ax = draw(["split"] * 300 + ["whole"] * 100, pieces + cloud(400), legend="on map")
-    places = {text.get_text(): np.floor(text.get_position()).tolist() for text in ax.texts}
+    places = {text.get_text(): np.floor(text.xy).tolist() for text in ax.texts}
     assert places == {"split": [0, 0], "whole": [40, 40]}
     assert ax.get_legend() is None
+
+
+def test_labels_on_the_map_do_not_overprint_at_any_size():
+    labels = [f"category {i % 12}" for i in range(600)]
+    ax = draw(labels, np.random.default_rng(0).normal(size=(600, 2)), legend="on map")
+    for size in (8, 6), (3, 2):
+        ax.figure.set_size_inches(size)
+        ax.figure.draw_without_rendering()
+        boxes = [Text.get_window_extent(text) for text in ax.texts if text.get_visible()]
+        assert len(boxes) >= 3
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_a_category_keeps_its_colour_in_a_panel_that_lacks_others():
+    kinds = pd.Series(list("abcd"))
+    whole = colors_by_row(draw(kinds, np.arange(4)))
+    for color, colors in (kinds.astype("category"), None), (kinds, palette(kinds)):
+        part = draw(color[2:], np.arange(2), palette=colors)
+        np.testing.assert_array_equal(colors_by_row(part), whole[2:])
+        assert listed(part) == ["c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("color", "colors", "expected"),
+    [
+        (list("abc"), ["red", "blue"], ["red", "blue", "red"]),
+        ([7, 8], {8: "red"}, [PLAIN, "red"]),
+        (list("ab"), "tab10", ["tab:blue", "tab:orange"]),
+        ([0.0, 0.5, 1.0], ["black", "white"], ["black", "grey", "white"]),
+    ],
+)
+def test_a_palette_sets_the_colours(color, colors, expected):
+    found = colors_by_row(draw(color, np.arange(len(color)), palette=colors))
+    np.testing.assert_allclose(found, list(map(to_rgb, expected)), atol=0.01)
 
 
 def test_many_categories_go_on_the_map_only_where_they_have_room():
@@ -197,6 +232,10 @@ def test_a_large_map_makes_a_small_file_of_the_format_named(tmp_path, suffix, st
         (save, "a.png", {"color": list("abc"), "categorical": False}, "along a scale"),
         (save, "a.png", {"legend": "top"}, "legend must be"),
         (save, "a.png", {"size": 0}, "size must be"),
+        (save, "a.png", {"color": list("abc"), "palette": "nope"}, "not one of matplotlib's"),
+        (save, "a.png", {"color": list("abc"), "palette": ["nope"]}, "must hold colours"),
+        (html, "a.html", {"neighbors": [[1], [2], [3]]}, "row numbers below 3"),
+        (html, "a.html", {"names": ["a", "b"]}, "names must have one value for each"),
         (html, "a.html", {"columns": [1, 2, 3]}, "mapping"),
         (html, "a.html", {"columns": {"a": [1]}}, "column 'a' must have"),
         (html, "a.html", {"columns": {1: [1, 2, 3], "1": [1, 2, 3]}}, "Several columns"),
@@ -211,12 +250,13 @@ def test_bad_input_is_explained_and_leaves_the_old_file(tmp_path, write, name, a
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_plotly_and_pyplot_load_only_when_needed(tmp_path):
+def test_figures_and_pyplot_load_only_when_needed(tmp_path):
     code = """
 import sys, unbend
-unbend.plot.save([0, 1], "map.png", [0.5, 1.5])
-assert not {"plotly", "matplotlib.pyplot"} & set(sys.modules)
 unbend.plot.html([0, 1], "map.html", {"a": [0.5, 1.5]})
+unbend.quality.cluster_markers([[0], [1]], [0, 1])
+assert not {"sklearn", "scipy.stats", "matplotlib.figure"} & set(sys.modules)
+unbend.plot.save([0, 1], "map.png", [0.5, 1.5])
 assert "matplotlib.pyplot" not in sys.modules
 import matplotlib
 matplotlib.use("agg")

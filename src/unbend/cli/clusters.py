@@ -1,13 +1,16 @@
 """`unbend embed --cluster`: each row's cluster, with its name and its stability."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from unbend.cli.files import Say
+from unbend.cli.plot import CLUSTER_NAME
 from unbend.cli.prepare import Prepared, spread_out
 from unbend.clustering.stability import DRAWS
+from unbend.data.sample import dense
 from unbend.io.columns import column_named
 from unbend.io.numbers import as_numpy, is_text
 from unbend.methods.clusters import clusters_of, neighbors_of
@@ -19,8 +22,9 @@ from unbend.quality.words import cluster_words
 from unbend.runtime.arrays import Array
 from unbend.stages.run import start_run
 
-NAME = "cluster_name"
 _PARTS = 3  # of a name
+_DIGITS = 2  # of the logarithm of a count
+_MOST_LEVELS, _DIVISIBLE = 3, 60  # of names; the mean rows of clusters that get a finer level
 _UNSTABLE = 0.6  # below this, a cluster's borders are arbitrary
 _TELLING = 0.15  # the least distance of a marker's AUC from 0.5
 _MOST_READABLE = 20  # features; more are usually an embedding's, which say less than its texts
@@ -57,10 +61,10 @@ def _phrase(marker: Marker, are_genes: bool) -> str:
     return f"{'high' if is_higher else 'low'} {marker.name}"
 
 
-def _phrases(markers: list[Marker], plain: set[str], are_genes: bool) -> list[str]:
+def _telling(markers: list[Marker], plain: set[str]) -> list[Marker]:
     """Only a `plain` feature also counts if it is lower. A category is named by the one it has."""
     return [
-        _phrase(marker, are_genes)
+        marker
         for marker in markers
         if marker.auc - 0.5 >= _TELLING or (0.5 - marker.auc >= _TELLING and marker.name in plain)
     ]
@@ -72,47 +76,75 @@ def _unlike(words: list[str]) -> list[str]:
     return [word for at, word in enumerate(words) if stems[at] not in stems[:at]]
 
 
-def _descriptions(
-    data: Prepared, used: Any, labels: Array, texts: Any, n_jobs: int | None
-) -> dict[int, list[str]]:
-    if not labels.any() or (texts is None and not data.rows.names and not _are_genes(data)):
-        return {}
-    if texts is not None:
-        words = cluster_words(as_numpy(texts)[used], labels)
-        return {label: _unlike(own) for label, own in words.items()}
-    (matrix, names), are_genes = data.comparable(used, n_jobs), _are_genes(data)
-    found = cluster_markers(
-        matrix, labels, feature_names=names, direction="higher" if are_genes else None
-    )
-    plain = set() if are_genes else set(data.rows.names or ())
-    return {label: _phrases(markers, plain, are_genes) for label, markers in found.items()}
+class NamedClusters:
+    def __init__(
+        self,
+        fitted: FittedMap,
+        data: Prepared,
+        used: Any,
+        naming: tuple[str, Any] | None,
+        resolution: float,
+        settings: MethodSettings,
+    ) -> None:
+        self._data, self._used, self._naming, self._n_jobs = data, used, naming, settings.n_jobs
+        with start_run(settings.random_state, settings.n_jobs) as run:
+            self._clusters = clusters_of(neighbors_of(fitted, run), resolution, run)
+        self._labels = self._clusters.of_rows()
+        self._parts, self._markers = self._described(self._labels)
 
+    @functools.cached_property
+    def comparable(self) -> tuple[Any, list[str]]:
+        return self._data.comparable(self._used, self._n_jobs)
 
-def cluster_columns(
-    fitted: FittedMap,
-    data: Prepared,
-    used: Any,
-    naming: tuple[str, Any] | None,
-    resolution: float,
-    settings: MethodSettings,
-    say: Say,
-) -> dict[str, Array]:
-    with start_run(settings.random_state, settings.n_jobs) as run:
-        clusters = clusters_of(neighbors_of(fitted, run), resolution, run)
-    labels, stability = clusters.labels[clusters.places], clusters.stability(DRAWS, settings.n_jobs)
-    parts = _descriptions(data, used, labels, naming and naming[1], settings.n_jobs)
-    marks = np.where(stability < _UNSTABLE, " (unstable)", "")  # early, since legends cut names
-    names = [
-        f"{label}{mark}: {', '.join(parts.get(label, [])[:_PARTS]) or 'unnamed'}"
-        for label, mark in enumerate(marks)
-    ]
-    say(
-        f"Found {len(names):,} cluster(s), of which {np.sum(stability < _UNSTABLE):,} are unstable."
-        + (f" Their names are words from {naming[0]!r}." if naming else "")
-    )
-    columns = {
-        "cluster": labels.astype(object),
-        NAME: np.array(names, object)[labels],
-        "cluster_stability": stability.round(3)[labels],
-    }
-    return {name: spread_out(values, used, len(data.rows)) for name, values in columns.items()}
+    def _described(self, labels: Array) -> tuple[list[str], list[list[Marker]]]:
+        """Return each cluster's description, which may be empty, and its markers if it has any."""
+        data, are_genes = self._data, _are_genes(self._data)
+        if not labels.any() or not (self._naming or data.rows.names or are_genes):
+            return [""] * (labels.max() + 1), []
+        if self._naming:
+            words = cluster_words(as_numpy(self._naming[1])[self._used], labels)
+            return [", ".join(_unlike(own)[:_PARTS]) for own in words.values()], []
+        matrix, names = self.comparable
+        found = cluster_markers(
+            matrix, labels, feature_names=names, direction="higher" if are_genes else None
+        )
+        plain = set() if are_genes else set(data.rows.names or ())
+        telling = [_telling(markers, plain)[:_PARTS] for markers in found.values()]
+        return [", ".join(_phrase(one, are_genes) for one in own) for own in telling], telling
+
+    def _spread(self, values: Array) -> Array:
+        return spread_out(values, self._used, len(self._data.rows))
+
+    def columns(self, say: Say) -> dict[str, Array]:
+        stability, labels = self._clusters.stability(DRAWS, self._n_jobs), self._labels
+        marks = np.where(stability < _UNSTABLE, " (unstable)", "")  # early, since legends cut names
+        names = [f"{i}{marks[i]}: {parts or 'unnamed'}" for i, parts in enumerate(self._parts)]
+        say(
+            f"Found {len(names):,} cluster(s), of which {np.sum(marks != ''):,} are unstable."
+            + (f" Their names are words from {self._naming[0]!r}." if self._naming else "")
+        )
+        return {
+            "cluster": self._spread(labels.astype(object)),
+            CLUSTER_NAME: self._spread(np.array(names, object)[labels]),
+            "cluster_stability": self._spread(stability.round(3)[labels]),
+        }
+
+    def levels(self) -> list[Array]:
+        """Return each row's description, and those at finer levels.
+
+        A coarser level joins clusters that lie apart on the map, so one name would not fit them.
+        """
+        clusters, labels, levels = self._clusters, self._labels, [(self._parts, self._labels)]
+        while len(levels) < _MOST_LEVELS and len(labels) > _DIVISIBLE * (labels.max() + 1):
+            labels = (clusters := clusters.level(True, self._n_jobs)).of_rows()
+            levels.append((self._described(labels)[0], labels))
+        return [self._spread(np.array(parts, object)[labels]) for parts, labels in levels]
+
+    def telling_features(self, most: int) -> dict[str, Array]:
+        """Return the features behind the names: each cluster's first, then its second."""
+        ranked = [own[at] for at in range(_PARTS) for own in self._markers if at < len(own)]
+        if not (chosen := list({one.column: one.name for one in ranked}.items())[:most]):
+            return {}
+        values = dense(self.comparable[0][:, [column for column, _ in chosen]]).astype(np.float32)
+        values = values.round(_DIGITS) if _are_genes(self._data) else values
+        return {name: self._spread(values[:, at]) for at, (_, name) in enumerate(chosen)}

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-import unbend
 from unbend.cli.arguments import METHODS, PARAMETERS, flag
 from unbend.cli.files import Say, check_outputs, source_of, speaker, write_all
 from unbend.cli.h5ad import add_analysis
-from unbend.cli.plot import PICTURES, draw
+from unbend.cli.plot import CLUSTER_NAME, PICTURES, draw_figure, is_page, write_page
 from unbend.cli.prepare import GAPS, Prepared, load_input, report_gaps, spread_out
 from unbend.clustering.leiden import RESOLUTION
 from unbend.data.sample import sampled
@@ -21,7 +20,7 @@ from unbend.io.columns import column_named, expanded
 from unbend.io.numbers import is_text
 from unbend.io.read import PIPE
 from unbend.io.roles import has_few_values
-from unbend.io.rows import Columns, Rows
+from unbend.io.rows import Rows
 from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
 from unbend.methods.pca_novelty import allowing_for_pca
 from unbend.methods.pipeline import fit_map, method_named, with_preparation
@@ -33,8 +32,6 @@ from unbend.preprocessing.loadings import Genes
 from unbend.preprocessing.source import Labels
 from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
-
-_MOST_SHOWN = 20  # features; more would swamp a page's hover text
 
 
 def _settings(arguments: argparse.Namespace) -> MethodSettings:
@@ -54,14 +51,6 @@ def _resolution(arguments: argparse.Namespace) -> float | None:
         return 1.0 if arguments.cluster or arguments.name_by else None
     RESOLUTION.check("--resolution", arguments.resolution)
     return arguments.resolution
-
-
-def _shown_features(arguments: argparse.Namespace, rows: Rows) -> Columns:
-    """Return the colour column first, and then the features if they are few."""
-    names = [arguments.color] if arguments.color else []
-    if arguments.plot and rows.names and len(rows.names) <= _MOST_SHOWN:
-        names += rows.names
-    return dict(column_named(name, rows) for name in names)
 
 
 def _label_names(arguments: argparse.Namespace, rows: Rows) -> list[str]:
@@ -110,7 +99,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     data = load_input(arguments, arguments.color, [], say)
     rows, gaps = data.rows, data.gaps()
-    shown, used = _shown_features(arguments, rows), data.used(gaps)
+    coloured = dict([column_named(arguments.color, rows)] if arguments.color else [])
+    used = data.used(gaps)
     labels = _label_names(arguments, rows) if arguments.save_model else []
     if resolution is not None:
         from unbend.cli import clusters
@@ -125,23 +115,35 @@ def run(arguments: argparse.Namespace) -> None:
     points = spread_out(fitted.embedding(), used, len(rows))
     say(f"Mapped {placed:,} rows with {arguments.method} in {time.perf_counter() - began:.2f} s.")
     mapped = Mapped(rows, points, {GAPS: gaps} if gaps.any() else {})
-    color = next(iter(shown)) if arguments.color else None
+    color, found = next(iter(coloured), None), None
     if resolution is not None:
-        mapped.extras.update(
-            clusters.cluster_columns(fitted, data, used, naming, resolution, settings, say)
-        )
-        color = color or clusters.NAME
+        found = clusters.NamedClusters(fitted, data, used, naming, resolution, settings)
+        mapped.extras.update(found.columns(say))
+        color = color or CLUSTER_NAME
 
     def output() -> None:
         extend = functools.partial(add_analysis, data=data, X=X, settings=settings)
         write(arguments.output, [mapped], source_of(arguments), MAP_KEYS[fitted.method], extend)
 
     def picture(path: str) -> None:
-        if path.lower().endswith(".html"):
-            search = {"metric": settings.metric, "n_jobs": settings.n_jobs}
-            reliability = unbend.quality.reliability(X, points[used], **search)
-            mapped.extras["reliability"] = spread_out(reliability, used, len(rows))
-        draw(path, points, shown | mapped.beside(), color, arguments.title)
+        if not is_page(path):
+            return draw_figure(path, points, coloured | mapped.beside(), color, arguments.title)
+        from unbend.cli import page
+
+        extras = mapped.extras | {"reliability": page.reliability(X, points, used, settings)}
+        features, names = page.features(data, found)
+        columns = coloured | replace(mapped, extras=extras).beside()
+        columns |= {name: column for name, column in features.items() if name not in columns}
+        write_page(
+            path,
+            points,
+            columns,
+            color=color,
+            title=arguments.title,
+            names=found and found.levels(),
+            neighbors=page.neighbors(fitted, used, len(rows), settings),
+            left_out=[name for name in names if name not in columns],
+        )
 
     def save() -> None:
         _save(fitted, data, used, labels, arguments.save_model, say)

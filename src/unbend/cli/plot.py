@@ -18,6 +18,13 @@ from unbend.io.rows import Columns, Rows
 from unbend.runtime.arrays import Array
 
 PICTURES = ".png", ".svg", ".pdf", ".html"
+CLUSTER_NAME = "cluster_name"
+_NOTES = {
+    "reliability": "How far a row's place can be trusted. At 1, its neighbours in the data are its "
+    "neighbours on the map. At 0, the place is no better than a random one.",
+    "cluster_stability": "How well a row's cluster comes back when the rows are resampled. Above "
+    "0.8 it is a real group, and below 0.6 its borders are arbitrary.",
+}
 # Ids such as 007 or +4917, and words such as True, read better as they are.
 _AMOUNT = r"^-?(0([.,]\d*)?|[1-9][\d.,]{0,20})([eE][-+]?\d+)?$"
 
@@ -50,15 +57,23 @@ def values_of(name: str, column: Any) -> tuple[Array, Array | None]:
     return _with_gaps(values), None if as_typed else as_numpy(column)
 
 
-def draw(path: str, points: Array, columns: Columns, color: str | None, title: str | None) -> None:
-    if path.lower().endswith(".html"):
-        both = {name: values_of(name, column) for name, column in columns.items()}
-        values = {name: values for name, (values, _) in both.items()}
-        texts = {name: texts for name, (_, texts) in both.items() if texts is not None}
-        unbend.plot.html(points, path, values, color=color, title=title, texts=texts)
-    else:
-        colours = None if color is None else values_of(color, columns[color])[0]
-        unbend.plot.save(points, path, colours, color_name=color, title=title)
+def is_page(path: str) -> bool:
+    return path.lower().endswith(".html")
+
+
+def write_page(path: str, points: Array, columns: Columns, **options: Any) -> None:
+    both = {name: values_of(name, column) for name, column in columns.items()}
+    values = {name: values for name, (values, _) in both.items()}
+    texts = {name: texts for name, (_, texts) in both.items() if texts is not None}
+    notes = {name: note for name, note in _NOTES.items() if name in columns}
+    unbend.plot.html(points, path, values, texts=texts, notes=notes, **options)
+
+
+def draw_figure(
+    path: str, points: Array, columns: Columns, color: str | None, title: str | None
+) -> None:
+    colours = None if color is None else values_of(color, columns[color])[0]
+    unbend.plot.save(points, path, colours, color_name=color, title=title)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -67,11 +82,10 @@ def run(arguments: argparse.Namespace) -> None:
     points, rows, _ = read_map(arguments.map, options_of(arguments, say))
     rows = replace(rows, columns=annotations(arguments.annotations, rows, say) | rows.columns)
     coloured = dict([column_named(arguments.color, rows)] if arguments.color else [])
-    draw(
-        arguments.output,
-        points,
-        coloured | rows.columns,
-        next(iter(coloured), None),
-        arguments.title,
-    )
+    columns, color = coloured | rows.columns, next(iter(coloured), None)
+    names = CLUSTER_NAME if CLUSTER_NAME in columns else None
+    if is_page(path := arguments.output):
+        write_page(path, points, columns, color=color or names, title=arguments.title, names=names)
+    else:
+        draw_figure(path, points, columns, color, arguments.title)
     say(f"Wrote {arguments.output}.")

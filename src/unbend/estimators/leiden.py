@@ -100,7 +100,7 @@ class Leiden(ClusterMixin, BaseEstimator):
         self._clusters, self._data = clusters, neighbors.data
         self._n_voters = max(1, neighbors.lists.indices.shape[1])
         self._preprocessor = X.preprocessor_ if isinstance(X, Embedder) else None
-        self.labels_ = clusters.labels[clusters.places]
+        self.labels_ = clusters.of_rows()
         self.n_clusters_ = int(self.labels_.max()) + 1
         return self
 
@@ -119,19 +119,17 @@ class Leiden(ClusterMixin, BaseEstimator):
             else validated(X, self, reset=False)
         )
         with start_backend("cpu", self.n_jobs) as backend:
-            return predicted(
-                self._data, self._clusters.labels[self._clusters.places], self._n_voters, X, backend
-            )
+            return predicted(self._data, self._clusters.of_rows(), self._n_voters, X, backend)
 
     def coarse_labels(self) -> Array:
         """Return labels at a fifth of the resolution. Each of these clusters joins whole ones."""
         check_is_fitted(self)
-        return self._clusters.level(False, self.n_jobs)
+        return self._clusters.level(False, self.n_jobs).of_rows()
 
     def fine_labels(self) -> Array:
         """Return labels at five times the resolution. Each of these clusters lies within one."""
         check_is_fitted(self)
-        return self._clusters.level(True, self.n_jobs)
+        return self._clusters.level(True, self.n_jobs).of_rows()
 
     def stability(self, n_draws: int = DRAWS) -> Array:
         """Say for each cluster, from 0 to 1, how well it comes back in a random 80% of the rows.

@@ -54,14 +54,19 @@ class Clusters:
         labels[places] = by_size(labels[places])
         return cls(graph, places, labels, resolution, int(new_key(run.rng)))
 
-    def level(self, is_finer: bool, n_jobs: int | None) -> Array:
-        """Return the data's labels at the next finer or coarser level."""
+    def level(self, is_finer: bool, n_jobs: int | None) -> "Clusters":
+        """Return the clusters of the next finer or coarser level."""
         step, factor = (leiden.finer, _LEVEL) if is_finer else (leiden.coarser, 1 / _LEVEL)
         with start_workers(n_jobs) as workers:
             labels = step(
                 self.graph, self.labels, factor * self.resolution, generator(self.key), workers
             )
-        return by_size(labels[self.places])
+        labels[self.places] = by_size(labels[self.places])
+        return replace(self, labels=labels, resolution=factor * self.resolution)
+
+    def of_rows(self) -> Array:
+        """Return the labels of the data's rows."""
+        return self.labels[self.places]
 
     def stability(self, n_draws: int, n_jobs: int | None) -> Array:
         with start_workers(n_jobs) as workers:

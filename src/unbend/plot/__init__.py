@@ -1,11 +1,15 @@
 """Pictures of a map: matplotlib figures, and an interactive page that works offline."""
 
-from typing import NoReturn
+import importlib
+from typing import TYPE_CHECKING, Any
 
-from unbend.plot.figure import save, scatter, slices
-from unbend.plot.page import html
+from unbend.plot.colors import palette
+from unbend.plot.page import explore, html
 
-__all__ = ["html", "save", "scatter", "slices"]
+if TYPE_CHECKING:
+    from unbend.plot.figure import save, scatter, slices
+
+__all__ = ["explore", "html", "palette", "save", "scatter", "slices"]
 
 # The functions of `umap.plot`.
 _INSTEAD = {
@@ -17,6 +21,12 @@ _INSTEAD = {
 }
 
 
-def __getattr__(name: str) -> NoReturn:
+def __getattr__(name: str) -> Any:
+    if name in __all__:  # figures are slow to import, and a page does without them
+        return getattr(importlib.import_module("unbend.plot.figure"), name)
     advice = f". Use {_INSTEAD[name]}." if name in _INSTEAD else ""
     raise AttributeError(f"module 'unbend.plot' has no attribute {name!r}{advice}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,7 +9,7 @@ from unbend.runtime.arrays import Array
 # A map of one column is spread over a band, this tall for its length, so that crowding shows.
 _BAND = 0.15
 # Dots shrink more slowly than their share of the area, so that crowded maps still look solid.
-_WIDEST_DOT, _DOT_AT_1000_ROWS, _SHRINKING = 0.014, 0.0095, 0.3
+DOT_LAW = _WIDEST_DOT, _DOT_AT_1000_ROWS, _SHRINKING = 0.014, 0.0095, 0.3
 
 
 class Points(NamedTuple):

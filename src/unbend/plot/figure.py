@@ -71,6 +71,7 @@ def scatter(
     color_name: str | None = None,
     size: float | None = None,
     categorical: bool | None = None,
+    palette: Any = None,
 ) -> Axes:
     """Draw a map with matplotlib.
 
@@ -83,7 +84,7 @@ def scatter(
     ax : matplotlib.axes.Axes, optional
         Where to draw. The default is a new pyplot figure.
     legend : {"auto", "side", "on map", "none"}
-        Where categories are named. "auto" is the side, unless there are 26 to 50 of them and
+        Where categories are named. "auto" is the side, unless there are 26 to 150 of them and
         their labels have room on the map. A scale gets a colour bar, unless this is "none".
     title : str, optional
         Shown above the map.
@@ -95,6 +96,9 @@ def scatter(
     categorical : bool, optional
         Whether `color` holds categories. By default text, bools, categorical types, constants
         and integers with at most 30 distinct values do.
+    palette : str, colour map, list of colours or mapping, optional
+        A matplotlib colour map or its name, colours to use in turn or to blend along a scale, or
+        a mapping from categories to colours, such as `unbend.plot.palette` makes.
 
     Returns
     -------
@@ -115,7 +119,7 @@ def scatter(
     coloring = (
         None
         if color is None
-        else choose_colors(read_column(color, len(points.xy), "color"), categorical)
+        else choose_colors(read_column(color, len(points.xy), "color"), categorical, palette)
     )
     if ax is None:
         from matplotlib import pyplot  # only here: it picks a backend and keeps its figures
@@ -142,6 +146,7 @@ def slices(
     titles: Sequence[Any] | None = None,
     color_name: str | None = None,
     categorical: bool | None = None,
+    palette: Any = None,
 ) -> Figure:
     """Draw aligned maps side by side, with the same axes and the same colours.
 
@@ -153,7 +158,7 @@ def slices(
         For each map, what `scatter` takes as `color`.
     titles : list of str, optional
         By default the maps are numbered from 0.
-    color_name, categorical
+    color_name, categorical, palette
         As in `scatter`.
 
     Returns
@@ -172,7 +177,7 @@ def slices(
             read_column(c, len(m.xy), f"colors[{i}]")
             for i, (c, m) in enumerate(zip(colors, maps, strict=True))
         ]
-        coloring = choose_colors(joined(columns), categorical)
+        coloring = choose_colors(joined(columns), categorical, palette)
     n_rows = math.ceil(len(maps) / _MOST_PANELS)
     n_columns = math.ceil(len(maps) / n_rows)
     figure = pyplot.figure(figsize=(_PANEL * n_columns + 1, _PANEL * n_rows), layout="constrained")

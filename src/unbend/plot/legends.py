@@ -10,45 +10,46 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from unbend.plot.colors import MISSING, Coloring
+from unbend.plot.labels import Spacer
+from unbend.plot.names import Name, distances_among, largest_codes, lines_of, place_names
 from unbend.runtime.arrays import Array
 
 # The caller's words are never formulas.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 _PER_COLUMN, _MOST_NAMED = 25, 50  # what fits beside, or on, a figure of ordinary size
 _LONGEST_LABEL = 32  # a longer one would squeeze the map
-_SAMPLE = 400  # enough rows to find where a category is densest
+_MOST_ON_MAP = 150  # with more categories, the largest would name too little of the map
 _LABEL_ROOM = 0.03  # as a share of the map's side: labels any closer run into each other
 _MOSTLY = 0.8  # the share of labels that need that room before "auto" puts them on the map
 
 
-def _named(coloring: Coloring, codes: Array) -> tuple[dict[int, str], int]:
-    """The labels of the largest categories by code, and how many others are drawn."""
-    counts = np.bincount(codes)[1:]
-    drawn = np.count_nonzero(counts)
-    largest = np.sort(np.argsort(-counts, kind="stable")[: min(drawn, _MOST_NAMED)])
-    names = {}
-    for index in largest.tolist():
-        text = coloring.labels[index].replace("\n", " ").replace("\r", " ").replace("\t", " ")
-        names[index + 1] = text if len(text) <= _LONGEST_LABEL else f"{text[:_LONGEST_LABEL]}…"
-    return names, int(drawn) - len(names)
+def _one_line(text: str) -> str:
+    text = text.replace("\n", " ").replace("\r", " ").replace("\t", " ")
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:_LONGEST_LABEL]}…"
 
 
-def _distances(xy: Array) -> Array:
-    return np.linalg.norm(xy[:, None] - xy, axis=2)
-
-
-def _heart(xy: Array) -> Array:
-    """The middle of the densest third. A category in two pieces has its median in neither."""
-    sample = xy[:_SAMPLE]
-    distances = _distances(sample)
-    radii = np.sort(distances, axis=1)[:, len(sample) // 3]
-    densest = radii.argmin()
-    return np.median(sample[distances[densest] <= radii[densest]], axis=0)
-
-
-def _have_room(places: Array, xy: Array) -> bool:
-    gaps = np.sort(_distances(places), axis=1)[:, 1]
+def _have_room(names: list[Name], xy: Array) -> bool:
+    gaps = np.sort(distances_among(np.array([(name.x, name.y) for name in names])), axis=1)[:, 1]
     return bool(np.mean(gaps > _LABEL_ROOM * np.ptp(xy, axis=0).max()) >= _MOSTLY)
+
+
+def _write_on_map(ax: Axes, names: list[Name], labels: list[str]) -> None:
+    style: dict[str, Any] = {
+        "size": "xx-small" if len(names) > _PER_COLUMN else None,
+        "weight": "bold",
+        "ha": "center",
+        "va": "center",
+        "textcoords": "offset points",
+        "arrowprops": {"arrowstyle": "-", "linewidth": 0.6, "shrinkA": 0, "shrinkB": 0},
+        "path_effects": [withStroke(linewidth=2.5, foreground="white")],
+        "in_layout": False,
+    }
+    texts = ["\n".join(lines_of(labels[name.code - 1])) for name in names]
+    written = [
+        ax.annotate(text, (name.x, name.y), (0, 0), **style, **VERBATIM)
+        for text, name in zip(texts, names, strict=True)
+    ]
+    ax.add_artist(Spacer(written))
 
 
 def _list(ax: Axes, entries: list[tuple[str, str]], title: str | None, **placing: Any) -> None:
@@ -93,24 +94,21 @@ def add_legend(
     ax: Axes, xy: Array, codes: Array, coloring: Coloring, where: str, title: str | None
 ) -> None:
     """Explain the colours of the drawn rows, whose places and codes come shuffled."""
-    missing = [] if codes.all() else [("missing", MISSING)]
-    names, n_others = ({}, 0) if coloring.is_scale else _named(coloring, codes)
-    crowded = len(names) > _PER_COLUMN
+    below = [] if codes.all() else [("missing", MISSING)]
     if coloring.is_scale:
         _color_bar(ax, coloring, title)
-    elif where == "on map" or (where == "auto" and crowded and not n_others):
-        places = np.array([_heart(xy[codes == code]) for code in names])
-        if where == "auto" and not _have_room(places, xy):
-            return add_legend(ax, xy, codes, coloring, "side", title)
-        style: dict[str, Any] = {"size": "small" if crowded else None, "weight": "bold"}
-        halo = [withStroke(linewidth=2.5, foreground="white")]
-        for (x, y), name in zip(places, names.values(), strict=True):
-            ax.text(x, y, name, ha="center", va="center", path_effects=halo, **style, **VERBATIM)
     else:
-        palette = coloring.palette
-        entries = [(name, palette[(code - 1) % len(palette)]) for code, name in names.items()]
-        others = [(f"and {n_others:,} more", "none")] if n_others else []
-        beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-        return _list(ax, entries + others + missing, title, **beside)
-    if missing:
-        _list(ax, missing, None, loc="upper right", bbox_to_anchor=(1, 0), borderaxespad=0)
+        count = np.count_nonzero(np.bincount(codes)[1:])
+        others = [(f"and {count - _MOST_NAMED:,} more", "none")] if count > _MOST_NAMED else []
+        is_crowded = where == "auto" and _PER_COLUMN < count <= _MOST_ON_MAP
+        names = place_names(xy, codes, _MOST_NAMED) if where == "on map" or is_crowded else []
+        if names and (where == "on map" or _have_room(names, xy)):
+            _write_on_map(ax, names, coloring.labels)
+            below = [("Only the largest are named.", "none")] * bool(others) + below
+        else:
+            palette, listed = coloring.palette, np.sort(largest_codes(codes, _MOST_NAMED)) - 1
+            entries = [(_one_line(coloring.labels[i]), palette[i % len(palette)]) for i in listed]
+            beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+            return _list(ax, entries + others + below, title, **beside)
+    if below:
+        _list(ax, below, None, loc="upper right", bbox_to_anchor=(1, 0), borderaxespad=0)

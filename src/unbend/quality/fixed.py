@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import spearmanr
-from sklearn.metrics import silhouette_score
 
 from unbend.quality.distances import MapDistances, distances_of
 from unbend.quality.inputs import admit
@@ -58,6 +56,8 @@ def scores(
         "triplet": np.mean((true < 0) == (shown < 0)),
     }
     if labels is not None:
+        from sklearn.metrics import silhouette_score  # only here: it is slow to import
+
         classes = np.unique(labels, return_inverse=True)[1]
         result["accuracy"] = np.mean(votes_right(classes, queries, neighbors))
         size = min(n, _SILHOUETTE_ROWS)
@@ -72,6 +72,8 @@ def unrolled(sheet: Any, embedding: Any) -> float:
     ----------
     sheet, embedding : array-like with one row for each point
     """
+    from scipy.stats import spearmanr  # only here: it is slow to import
+
     pairs = np.random.default_rng(0).integers(0, len(sheet), (2, _PAIRS))
     true, shown = (
         MapDistances(np.asarray(points, float)).between(*pairs) for points in (sheet, embedding)

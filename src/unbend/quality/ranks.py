@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.stats import mode
 
 from unbend.data.measures import TILE
 from unbend.quality.distances import Distances, Table
@@ -24,6 +23,8 @@ def map_neighbors(points: Array, queries: Array, k: int) -> Array:
 
 
 def votes_right(classes: Array, queries: Array, neighbors: Array) -> Array:
+    from scipy.stats import mode  # only here: it is slow to import
+
     return mode(classes[neighbors], axis=1).mode == classes[queries]
 
 

@@ -11,7 +11,7 @@ from unbend.runtime.rules import checked, whole
 
 _LONGEST_TEXT = 2000  # characters that are read; a text names its subject early
 _BETWEEN_WORDS, _WORD = r"[^\p{L}\p{M}\p{N}]+", r"\p{L}.|.\p{L}"  # no number, no single letter
-_LEAST_LIFT = 2.0  # times its share elsewhere; "the" and its like seldom reach that
+_LEAST_LIFT = 3.0  # times its share elsewhere; "the" and its like seldom reach that
 _LEAST_TEXTS = 2
 
 
