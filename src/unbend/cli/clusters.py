@@ -106,7 +106,11 @@ class NamedClusters:
             return [", ".join(_unlike(own)[:_PARTS]) for own in words.values()], []
         matrix, names = self.comparable
         found = cluster_markers(
-            matrix, labels, feature_names=names, direction="higher" if are_genes else None
+            matrix,
+            labels,
+            feature_names=names,
+            direction="higher" if are_genes else None,
+            n_jobs=self._n_jobs,
         )
         plain = set() if are_genes else set(data.rows.names or ())
         telling = [_telling(markers, plain)[:_PARTS] for markers in found.values()]

@@ -9,10 +9,13 @@ from unbend.data.checks import as_matrix
 from unbend.data.metrics import check_finite
 from unbend.data.space import BLOCK_VALUES
 from unbend.quality.groups import Groups
+from unbend.quality.inputs import RULES
 from unbend.runtime.arrays import Array
 from unbend.runtime.rules import NONE, checked, one_of, whole
+from unbend.runtime.threads import start_workers
 
 _DIGITS = 9  # of an AUC; the rest is rounding, which must not give a tie a direction
+_SORTED_AT_ONCE = 100_000  # values; so many stay in the cache
 
 
 class Marker(NamedTuple):
@@ -104,7 +107,7 @@ def _best(statistics: Array, top: int | None, direction: str | None) -> Array:
 
 
 def _markers(
-    X: Any, sample: Groups, names: Any, top: int | None, direction: str | None
+    X: Any, sample: Groups, names: Any, top: int | None, direction: str | None, n_jobs: int | None
 ) -> list[list[Marker]]:
     (n, width), sparse, rows = X.shape, sp.issparse(X), sample.rows
     names = [f"x{column}" for column in range(width)] if names is None else list(names)
@@ -117,18 +120,26 @@ def _markers(
         X = X[rows].tocsc()
         X.eliminate_zeros()
     per_column = max(X.nnz // width if sparse else len(rows), len(sample.sizes))
-    step, parts = max(1, BLOCK_VALUES // per_column), []
-    for lo in range(0, width, step):
-        block = X[:, lo : lo + step] if sparse else X[rows, lo : lo + step]
+    parts = {}
+
+    def task(lo: int, hi: int) -> None:
+        block = X[:, lo:hi] if sparse else X[rows, lo:hi]
         statistics = _compare(sp.csc_array(block.astype(float)), sample)
         columns = np.broadcast_to(lo + np.arange(block.shape[1]), statistics[:1].shape)
-        parts.append(_best(np.concatenate([statistics, columns]), top, direction))
+        parts[lo] = _best(np.concatenate([statistics, columns]), top, direction)
+
+    with start_workers(n_jobs) as workers:
+        workers.run(task, width, max(1, _SORTED_AT_ONCE // per_column))
 
     def marker(auc: float, *rest: float) -> Marker:
         way = "higher" if auc > 0.5 else "lower" if auc < 0.5 else "same"
         return Marker(str(names[column := int(rest[-1])]), column, auc, way, *rest[:-1])
 
-    found = _best(np.concatenate(parts, axis=2), top, direction).transpose(1, 2, 0).tolist()
+    found = (
+        _best(np.concatenate([parts[lo] for lo in sorted(parts)], axis=2), top, direction)
+        .transpose(1, 2, 0)
+        .tolist()
+    )
     return [[marker(*figures) for figures in group] for group in found]
 
 
@@ -160,10 +171,10 @@ def markers(X: Any, group: Any, *, feature_names: Any = None, top: int | None = 
     """
     names = getattr(X, "columns", None) if feature_names is None else feature_names
     n = (X := as_matrix(X)).shape[0]
-    return _markers(X, Groups.of(_mask(group, n).astype(int), n), names, top, None)[1]
+    return _markers(X, Groups.of(_mask(group, n).astype(int), n), names, top, None, -1)[1]
 
 
-@checked(top=whole(1) | NONE, direction=one_of("higher", "lower") | NONE)
+@checked(top=whole(1) | NONE, direction=one_of("higher", "lower") | NONE, n_jobs=RULES["n_jobs"])
 def cluster_markers(
     X: Any,
     labels: Any,
@@ -171,6 +182,7 @@ def cluster_markers(
     feature_names: Any = None,
     top: int | None = 10,
     direction: str | None = None,
+    n_jobs: int | None = -1,
 ) -> dict[Any, list[Marker]]:
     """Find the markers of every cluster against the rest, in one pass over the features.
 
@@ -183,6 +195,8 @@ def cluster_markers(
         sample of at least 1,000 rows.
     direction : {"higher", "lower"}, optional
         Rank the features by their lead in this direction. For genes, "higher" is usual.
+    n_jobs : int, default=-1
+        Threads to use; -1 means all cores. The result does not depend on it.
 
     Returns
     -------
@@ -191,4 +205,4 @@ def cluster_markers(
     """
     names = getattr(X, "columns", None) if feature_names is None else feature_names
     sample = Groups.of(labels, (X := as_matrix(X)).shape[0])
-    return dict(zip(sample.labels, _markers(X, sample, names, top, direction), strict=True))
+    return dict(zip(sample.labels, _markers(X, sample, names, top, direction, n_jobs), strict=True))
