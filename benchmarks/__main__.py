@@ -19,6 +19,7 @@ _SUITES = [
     "transform",
     "startup",
     "threads",
+    "tsne",
     "living",
     "leiden",
     "page",

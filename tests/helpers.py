@@ -12,6 +12,7 @@ import unbend
 ESTIMATORS = [
     unbend.UMAP,
     unbend.ExactUMAP,
+    unbend.TSNE,
     unbend.LaplacianEigenmaps,
     unbend.ManifoldSculpting,
     unbend.Isomap,

@@ -38,11 +38,14 @@ EXTREMES = {
     "n_landmarks": [18, 1000],
     "squishing_rate": [1e-6, 0.999999],
     "max_iter": [1, 30],
+    "anchor_strength": [0.0, 1e3],
+    "exaggeration": [0.1, 100],
+    "angle": [0.0, 0.5, 1.0],
+    "init": ["landmark", "spectral", "pca", "random"],
 }
-STARTS = {
-    unbend.UMAP: ["landmark", "spectral", "pca", "random"],
-    unbend.ExactUMAP: ["landmark", "spectral", "pca", "random"],
-    unbend.ManifoldSculpting: ["geodesic", "pca"],
+OWN_EXTREMES = {
+    unbend.TSNE: {"n_components": [1, 2, 3], "perplexity": [0.5, 1.5, 2]},
+    unbend.ManifoldSculpting: {"init": ["geodesic", "pca"]},
 }
 
 
@@ -85,7 +88,7 @@ def as_if_large():
 @given(table=tables(), data=st.data())
 def test_any_table_and_parameters_give_a_finite_and_consistent_map(estimator, table, data):
     (X, n), model = table, estimator()
-    choices = EXTREMES | {"init": STARTS.get(estimator)}
+    choices = EXTREMES | OWN_EXTREMES.get(estimator, {})
     model.set_params(
         **{
             p: data.draw(st.sampled_from(choices[p]), label=p)

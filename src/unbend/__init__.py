@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from unbend.estimators.load import load
     from unbend.estimators.sculpting import ManifoldSculpting
     from unbend.estimators.transformer import NeighborsTransformer
+    from unbend.estimators.tsne import TSNE
     from unbend.estimators.umap import UMAP
     from unbend.linalg.eigen import ConvergenceError
     from unbend.methods.standalone import Neighbors, landmark_start, nearest_neighbors
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "TSNE",
     "UMAP",
     "AlignedUMAP",
     "CompactMap",
@@ -46,6 +48,7 @@ __all__ = [
 # Names load on first use, so that importing the package loads neither NumPy nor Numba.
 _HOMES = {
     "UMAP": "estimators.umap",
+    "TSNE": "estimators.tsne",
     "AlignedUMAP": "estimators.aligned",
     "CompactMap": "compact.model",
     "Leiden": "estimators.leiden",

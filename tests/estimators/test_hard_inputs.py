@@ -60,7 +60,7 @@ def refused_by_sculpting(make, data, **parameters):
 
 @cases((1,), (2,), (3,), (9,))
 def few_rows(make, n):
-    with pytest.warns(UserWarning, match="n_neighbors is lowered"):
+    with pytest.warns(UserWarning, match="(n_neighbors|perplexity) is lowered"):
         points = mapped(model := make(), X[:n], NEW)
     assert len(np.unique(points[:n], axis=0)) == n
     assert (model.novelty(X[:20]) >= 0).all()
@@ -107,7 +107,8 @@ def an_outlier(make):
 @cases((50,), (5000,))
 def components(make, count):
     blobs, labels = make_blobs(count * 12, 8, centers=count, center_box=(-300, 300), random_state=0)
-    points = mapped(model := make(n_neighbors=10), blobs, blobs[:300] + 0.3)
+    model = make(n_neighbors=10, **({"perplexity": 3} if make.args[0] is unbend.TSNE else {}))
+    points = mapped(model, blobs, blobs[:300] + 0.3)
     missed = 0 if model.nn_method == "exact" else 0.02  # a missed neighbour can join two
     assert (1 - missed) * count <= model.n_connected_components_ <= count
     assert np.abs(points).max() < 10 * points.std()
@@ -149,7 +150,9 @@ def containers(make, metric):
         return mapped(make(metric=metric), rows[:200], rows[200:])
 
     expected = result(plain)
-    assert expected.dtype == (np.float32 if make.args[0] is unbend.UMAP else np.float64)
+    assert expected.dtype == (
+        np.float32 if make.args[0] in (unbend.UMAP, unbend.TSNE) else np.float64
+    )
     for same in (
         *(plain.astype(dtype) for dtype in (np.uint8, np.int64, np.float16, np.float32, ">f4")),
         np.asfortranarray(plain),
@@ -306,6 +309,7 @@ except KeyboardInterrupt:
     run_python(code, pickle.dumps(make()).hex())
 
 
+@pytest.mark.filterwarnings("ignore:X has only 50 distinct rows, so perplexity")
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("name", CASES)
 def test_a_hard_input_has_its_right_result(name, estimator, nn_method, tmp_path, monkeypatch):

@@ -9,6 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
+import unbend
+
 pytestmark = pytest.mark.parametrize("estimator", ESTIMATORS)
 X = curved(200, 3)
 
@@ -21,7 +23,9 @@ def test_every_check_of_scikit_learn_passes(estimator):
 
 
 def test_it_works_in_a_cross_validated_pipeline(estimator, digits):
-    pipeline = make_pipeline(estimator(n_components=5), KNeighborsClassifier())
+    pipeline = make_pipeline(
+        estimator(n_components=3 if estimator is unbend.TSNE else 5), KNeighborsClassifier()
+    )
     assert cross_val_score(pipeline, *digits, cv=2).mean() > 0.75
 
 

@@ -141,6 +141,17 @@ def test_remote_groups_stand_apart_from_the_rest_and_from_each_other(noise, n_co
     assert sprawl(points) < 2.2
 
 
+def test_tsne_sets_remote_groups_apart_and_keeps_replicates_in_their_cluster():
+    X, labels, _ = clusters(3000)
+    rng, kinds = np.random.default_rng(1), np.repeat(np.arange(4), [1, 3, 20, 120])
+    remote = 40 * rng.normal(size=(4, 30))[kinds] + rng.normal(size=(len(kinds), 30))
+    copies = np.repeat(X[:6], 120, axis=0) + rng.normal(0, 1e-3, (720, 30))
+    points = unbend.TSNE(max_iter=300).fit_transform(np.vstack([X, remote, copies]))
+    assert water_between(points[:3000], points[3000:-720]) > 3
+    assert (labels[KDTree(points[:3000]).query(points[-720:])[1]] == np.arange(720) // 120).all()
+    assert sprawl(points) < 1.6
+
+
 def test_thousands_of_isolated_rows_surround_the_map_without_dwarfing_it():
     rng = np.random.default_rng(0)
     common = sp.csr_array(rng.random((4000, 60)) < 0.2).astype(float)

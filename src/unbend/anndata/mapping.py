@@ -11,10 +11,10 @@ from unbend.anndata.genes import in_reference_genes, in_reference_pca
 from unbend.anndata.keys import feature_key, features, loadings_key, neighbor_settings, stored_key
 from unbend.anndata.unmatched import jointly_reduced, mismatch
 from unbend.estimators.umap import UMAP
-from unbend.methods.pca_novelty import allowing_for_pca
 from unbend.methods.standalone import nearest_neighbors
 from unbend.model.votes import vote
 from unbend.runtime.arrays import Array
+from unbend.stages.pca_novelty import allowing_for_pca
 
 _UNMATCHED_CONFIDENCE = 0.5  # the most that an unmatched cell keeps of its vote
 

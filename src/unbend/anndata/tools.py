@@ -173,6 +173,43 @@ def umap(
     return adata if copy else None
 
 
+def tsne(
+    adata: AnnData,
+    n_pcs: int | None = None,
+    *,
+    use_rep: str | None = None,
+    use_fast_tsne: bool = False,
+    rng: Any = None,
+    key_added: str | None = None,
+    copy: bool = False,
+    **parameters: Any,
+) -> AnnData | None:
+    """Make a t-SNE map on a neighbour graph of its own, in place of `scanpy.tl.tsne`.
+
+    Parameters
+    ----------
+    adata : AnnData
+    n_pcs, use_rep, rng, copy
+        As in `neighbors`.
+    use_fast_tsne : bool
+        scanpy's choice of a library, which has no effect.
+    key_added : str, optional
+        Write `obsm[key]` and `uns[key]`, in place of `obsm["X_tsne"]` and `uns["tsne"]`.
+    **parameters
+        For `unbend.TSNE`, such as `perplexity`, `metric` and `random_state`.
+    """
+    X = features(adata, use_rep, n_pcs)
+    model = unbend.TSNE(**parameters | ({} if rng is None else {"random_state": rng})).fit(X)
+    adata = adata.copy() if copy else adata
+    adata.obsm[key_added or "X_tsne"] = model.embedding_
+    used = {"perplexity": model.get_params()["perplexity"], "use_rep": use_rep, "n_pcs": n_pcs}
+    adata.uns[key_added or "tsne"] = {
+        "params": {name: value for name, value in used.items() if value is not None},
+        "kl_divergence": model.kl_divergence_,
+    }
+    return adata if copy else None
+
+
 def eigenmaps(
     adata: AnnData,
     n_components: int = 2,

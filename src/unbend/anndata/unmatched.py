@@ -12,10 +12,10 @@ import scipy.sparse as sp
 
 from unbend.graph.edges import weighted_sums
 from unbend.linalg.pca import principal_axes, project
-from unbend.methods.pca_novelty import dense_sample
 from unbend.methods.standalone import nearest_neighbors
 from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers, start_workers
+from unbend.stages.pca_novelty import dense_sample
 
 _NEIGHBORS = 15
 _COMPONENTS, _ITERATIONS = 30, 4

@@ -22,7 +22,6 @@ from unbend.io.read import PIPE
 from unbend.io.roles import has_few_values
 from unbend.io.rows import Rows
 from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
-from unbend.methods.pca_novelty import allowing_for_pca
 from unbend.methods.pipeline import fit_map, method_named, with_preparation
 from unbend.methods.settings import MethodSettings
 from unbend.model.file import write_map
@@ -32,6 +31,7 @@ from unbend.preprocessing.loadings import Genes
 from unbend.preprocessing.source import Labels
 from unbend.runtime.text import listed
 from unbend.runtime.warn import warn
+from unbend.stages.pca_novelty import allowing_for_pca
 
 
 def _settings(arguments: argparse.Namespace) -> MethodSettings:

@@ -27,4 +27,10 @@ def add_analysis(adata: Any, data: Prepared, X: Any, settings: MethodSettings) -
     elif counts or key not in ("X", *adata.obsm) or adata.matrices[key].shape != X.shape:
         key = add_features(adata, X)
     search = {name: getattr(settings, name) for name in ("metric", "random_state", "n_jobs")}
-    add_graph(adata, key, X, n_neighbors=max(settings.n_neighbors, 2), **search)
+    add_graph(
+        adata,
+        key,
+        X,
+        n_neighbors=max(settings.n_neighbors or MethodSettings.n_neighbors, 2),
+        **search,
+    )

@@ -59,7 +59,7 @@ def _block_bytes(client: Any) -> int:
 def _check_partitionable(settings: MethodSettings, array: Any) -> None:
     metric, is_exact = settings.metric, settings.nn_method not in ("auto", "approximate")
     obstacles = {
-        f"{settings.method} needs every row at hand": settings.needs_all_rows,
+        f"{settings.estimator} needs every row at hand": settings.needs_all_rows,
         "Sparse chunks are not partitioned": sp.issparse(meta_from_array(array)),
         f"metric={metric!r} is not partitioned": metric in BINARY,
         f"metric={metric!r} needs its metric_kwds, which a sample would misjudge": (
@@ -88,7 +88,7 @@ def _stored_sample(array: Any, drawn: Array, settings: MethodSettings, run: Run)
 
 
 def _fit_partitioned(settings: MethodSettings, array: Any, y: Any) -> FittedMap:
-    (n, columns), n_others, client = array.shape, settings.n_others, get_client()
+    (n, columns), n_others, client = array.shape, settings.n_others(array.shape[0]), get_client()
     size = max(n // _THINNING, min(n // _SMALL_THINNING, _AMPLE_SAMPLE), 1)
     per_row = settings.bytes_per_row(n) + _FIRST_PASS_BYTES
     check_size(array.shape, 2 * stored_bytes(array[:size], settings.metric), per_row)
@@ -109,7 +109,7 @@ def _fit_partitioned(settings: MethodSettings, array: Any, y: Any) -> FittedMap:
             warn_if_few(data, n_others)
             held = neighbor_graph(*search(sample, n_others, "auto", run.rng, run.workers), run)
             neighbors = NeighborGraph(data, lists, near_copies(data, lists, run.workers))
-        fitted = method_named(settings.method).fit(neighbors, settings, run, y)
+        fitted = method_named(settings.estimator).fit(neighbors, settings, run, y)
     # New rows are placed among those of the sample. The others are known by their hashes.
     kept, order = data.places[drawn[held.data.firsts]], np.argsort(hashes)
     places = inverse(order)[data.places].astype(np.int32)
@@ -134,8 +134,8 @@ def fit(estimator: Any, array: Any, y: Any = None, *, sample: int | None = None)
 
     Parameters
     ----------
-    estimator : UMAP, LaplacianEigenmaps or Isomap
-        With `sample`, any of the five.
+    estimator : UMAP, TSNE, LaplacianEigenmaps or Isomap
+        With `sample`, any other too.
     array : Dask array or frame, Zarr array, or the path of Parquet files or a `.zarr` store
         It is read at least three times, and must give the same rows each time.
     y : array-like of shape (n_rows,), optional

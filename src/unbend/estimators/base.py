@@ -224,11 +224,11 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
 
 class FuzzyEmbedder(Embedder):
-    """What the two UMAPs add."""
+    """What the two UMAPs and t-SNE add."""
 
     @property
     def graph_(self) -> sp.csr_matrix:
-        """The symmetric fuzzy graph between the training rows, made on first use."""
+        """The symmetric weights between the training rows, made on first use."""
         return self._affinities()
 
     def inverse_transform(self, X: Any) -> Array:

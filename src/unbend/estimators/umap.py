@@ -72,6 +72,8 @@ class UMAP(FuzzyEmbedder):
     output_dens : bool, default=False
         Also measure each row's local radius. `fit_transform` then returns the map, `rad_orig_`
         and `rad_emb_`.
+    anchor_strength : float, default=0.0
+        A pull towards the start's broad layout. 1 keeps much of it, and most neighbours too.
     pins : array of shape (n_rows, n_components), optional
         Positions that chosen rows keep. Free rows hold NaN.
     pin_strength : float or array of shape (n_rows,), optional

@@ -143,6 +143,19 @@ def undirected(lists: NeighborLists, mutual: Array, weights: Array, workers: Wor
     return Graph(*map(read_only, (starts, *edges)))
 
 
+def both_ways(
+    lists: NeighborLists, weights: Array, mixed: Callable[[Array, Array], Array], workers: Workers
+) -> Graph:
+    """Mix each listed weight with the one in return, which may be 0. `weights` is overwritten."""
+    returned = returned_weights(lists.indices, weights, workers)
+
+    def combine(lo: int, hi: int) -> None:
+        weights[lo:hi] = mixed(weights[lo:hi], np.maximum(returned[lo:hi], 0))
+
+    workers.run(combine, len(weights), block_rows(64 * weights.shape[1]))
+    return undirected(lists, returned >= 0, weights, workers)
+
+
 def either_way(lists: NeighborLists, weights: Array, workers: Workers) -> Graph:
     """Count an edge once, whether one end lists it or both. `weights` must be symmetric."""
     mutual = returned_weights(lists.indices, weights, workers) >= 0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from unbend.graph.edges import Graph, returned_weights, undirected
+from unbend.graph.edges import Graph, both_ways
 from unbend.index.rows import NeighborLists
 from unbend.runtime.arrays import Array, aligned
 from unbend.runtime.jit import inline, kernel
@@ -112,12 +112,4 @@ class Fuzzy:
         return mix * (out + back) + (1 - 2 * mix) * (out * back)
 
     def graph(self, lists: NeighborLists, workers: Workers) -> Graph:
-        weights = self.directed(lists.lengths, workers)
-        returned = returned_weights(lists.indices, weights, workers)
-        mutual = returned >= 0
-
-        def combine(lo: int, hi: int) -> None:
-            weights[lo:hi] = self.mixed(weights[lo:hi], np.maximum(returned[lo:hi], 0))
-
-        workers.run(combine, len(weights), block_rows(64 * weights.shape[1]))
-        return undirected(lists, mutual, weights, workers)
+        return both_ways(lists, self.directed(lists.lengths, workers), self.mixed, workers)

@@ -1,13 +1,29 @@
-"""Self-tuning Gaussian weights (Zelnik-Manor and Perona 2004)."""
+"""Gaussian weights, whose widths are tuned to each row.
+
+They follow from a neighbour's distance (Zelnik-Manor and Perona 2004), or from a perplexity (van
+der Maaten and Hinton 2008).
+"""
+
+import math
+from typing import Any
 
 import numpy as np
 
-from unbend.graph.edges import Graph, either_way
+from unbend.graph.edges import Graph, both_ways, either_way
+from unbend.graph.fuzzy import bisect, by_row, membership
 from unbend.index.rows import NeighborLists
-from unbend.runtime.arrays import Array
-from unbend.runtime.threads import Workers
+from unbend.runtime.arrays import Array, aligned
+from unbend.runtime.jit import inline, kernel
+from unbend.runtime.lanes.functions import log
+from unbend.runtime.lanes.memory import load, store
+from unbend.runtime.lanes.ops import maximum, multiply_add, sqrt
+from unbend.runtime.lanes.vector import ONE, WIDTH, full
+from unbend.runtime.threads import Workers, block_rows
 
 _LEAST_SIGMA = 1e-18  # a distance can underflow to 0 even between distinct rows
+# A perplexity's width is bisected between these multiples of the mean gap, to a relative 3e-6.
+_WIDTHS, _BISECTIONS = (1e-14, 1e4), 24
+_VAST = 1e20  # stands in for the gap to a neighbour that is missing
 
 
 def sigmas_of(lengths: Array, bandwidth_neighbor: int) -> Array:
@@ -27,3 +43,55 @@ def exponents(lengths: Array, own_sigmas: Array, their_sigmas: Array) -> Array:
 def gaussian_graph(lists: NeighborLists, sigmas: Array, workers: Workers) -> Graph:
     weights = np.exp(-exponents(lists.lengths, sigmas[:, None], sigmas[lists.indices]))
     return either_way(lists, weights, workers)
+
+
+@inline
+def _square(distance: Any) -> Any:
+    return np.float64(distance) * distance
+
+
+@kernel
+def _square_gaps(lo: int, hi: int, distances: Array, gaps: Array) -> None:
+    """Write by how much each squared distance exceeds the least, in units of the row's mean."""
+    for row in range(lo, hi):
+        own, count, total = distances[row], 0, 0.0
+        least = _square(own[0])
+        while count < len(own) and own[count] < np.inf:
+            total += _square(own[count]) - least
+            count += 1
+        for slot in range(len(own)):
+            gap = _square(own[slot]) - least
+            gap = gap * count / total if total > 0 else 0.0
+            gaps[row // WIDTH, slot, row % WIDTH] = gap if slot < count else _VAST
+
+
+@kernel
+def _to_chances(lo: int, hi: int, gaps: Array, entropy: float) -> None:
+    for tile in range(lo, hi):
+        low, high = full(np.float32(_WIDTHS[0]), ONE), full(np.float32(_WIDTHS[1]), ONE)
+        total = full(np.float32(0), ONE)
+        for turn in range(_BISECTIONS + 1):
+            total = weighted = full(np.float32(0), ONE)
+            for slot in range(gaps.shape[1]):
+                gap = load(gaps, (tile, slot), ONE)
+                weight = membership(gap, low, high)
+                total, weighted = total + weight, multiply_add(weight, gap, weighted)
+            total = maximum(total, 1)  # which it is, unless the row has no neighbour
+            if turn < _BISECTIONS:
+                low, high = bisect(
+                    log(total) + weighted / (total * sqrt(low * high)), entropy, low, high
+                )
+        for slot in range(gaps.shape[1]):
+            store(gaps, (tile, slot), membership(load(gaps, (tile, slot), ONE), low, high) / total)
+
+
+def perplexity_graph(
+    lists: NeighborLists, distances: Array, perplexity: float, workers: Workers
+) -> Graph:
+    """Return t-SNE's joint chances, times the number of rows. `distances` are the lists'."""
+    n, k = distances.shape
+    gaps = aligned((-(-n // WIDTH), k, WIDTH), np.float32)
+    workers.run(_square_gaps, n, block_rows(16 * k), distances, gaps)
+    block = max(1, block_rows(16 * _BISECTIONS * k) // WIDTH)
+    workers.run(_to_chances, len(gaps), block, gaps, math.log(perplexity))
+    return both_ways(lists, by_row(gaps, n, workers), lambda out, back: (out + back) / 2, workers)

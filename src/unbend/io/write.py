@@ -30,6 +30,7 @@ FORMATS = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy", ".h5ad"
 MAP_KEYS = {  # in `obsm`, by estimator
     "UMAP": "X_umap",
     "ExactUMAP": "X_umap",
+    "TSNE": "X_tsne",
     "LaplacianEigenmaps": "X_eigenmaps",
     "ManifoldSculpting": "X_sculpting",
     "Isomap": "X_isomap",

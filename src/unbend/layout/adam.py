@@ -93,6 +93,10 @@ class Adam:
                 adjust(turn)
             if turn.forces is not None:
                 state = state._replace(further=_by_tile(turn.forces, turn.edges))
+            if turn.framing is not None:
+                state = state._replace(
+                    homes=state.homes * turn.framing[0] + turn.framing[1][:, None]
+                )
             self._run(range(epoch, epoch + 1), turn.edges, state, workers, report)
 
     def _run(

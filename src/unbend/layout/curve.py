@@ -1,4 +1,4 @@
-"""The two similarity curves, and the forces that follow from them.
+"""The similarity curves, and the forces that follow from them.
 
 Each formula is written once, for scalars, `Lanes` and tensors. An offset points from the other row
 to the moving one for a push, and the other way for a pull.
@@ -165,4 +165,23 @@ def pair_terms(curve: ExactCurve, offset: Lanes) -> tuple[Lanes, Lanes]:
     return tangent - log(1 - similarity), offset * per_offset
 
 
-AnyCurve = Curve | QuickCurve | ExactCurve
+class StudentCurve(NamedTuple):
+    """t-SNE's curve, `1 / (1 + d**2)`. Its forces are half the slopes of the logarithms.
+
+    Parameters
+    ----------
+    spread : float, default=1.0
+        The length of a layout's steps, in its usual units.
+    """
+
+    spread: float = 1.0
+
+    def pull(self, offset: Lanes) -> Lanes:
+        return offset * (1 / (dot(offset, offset) + 1))
+
+    def push(self, offset: Lanes) -> Lanes:
+        squared = dot(offset, offset)
+        return offset * (1 / ((squared + _SOFTENING) * (squared + 1)))
+
+
+AnyCurve = Curve | QuickCurve | ExactCurve | StudentCurve

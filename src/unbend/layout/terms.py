@@ -1,14 +1,15 @@
 """The objective of a layout, as a list of terms."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
 import numpy as np
 
 from unbend.data.checks import as_map
 from unbend.graph.tiles import Positions, Tiles
-from unbend.layout.curve import AnyCurve, Curve, ExactCurve, QuickCurve
+from unbend.layout.curve import AnyCurve
 from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
@@ -26,6 +27,15 @@ class Epoch:
     workers: Workers
     edges: Tiles
     forces: Array | None = None  # on each row, beside those of the pull, the push and the anchor
+    framing: tuple[Any, Array] | None = None  # a factor on the anchor's homes, and then a shift
+
+    def add(self, forces: Array) -> None:
+        self.forces = forces if self.forces is None else self.forces + forces
+
+
+def _centre_and_size(points: Array) -> tuple[Array, float]:
+    axes = points.T.astype(float, order="C")
+    return axes.mean(axis=1), float(np.sqrt(axes.var(axis=1).sum()))
 
 
 class Term(Protocol):
@@ -83,14 +93,32 @@ class Anchor:
         Infinity pins a row to its home.
     warm_up : float, default=0.0
         As in `Push`.
+    rescaled : bool, default=False
+        Before each epoch, shift and scale the homes to the map's own centre and size, so that they
+        hold only its shape. This needs the CPU.
     """
 
     homes: Array
     strength: Any
     warm_up: float = 0.0
+    rescaled: bool = False
 
     def add_to(self, objective: "Objective") -> None:
         objective.anchors.append(self)
+        if self.rescaled:
+            objective.adjustments.append(self._rescale)
+
+    @functools.cached_property
+    def _frame(self) -> tuple[Array, float]:
+        return _centre_and_size(np.asarray(self.homes))
+
+    def _rescale(self, epoch: Epoch) -> None:
+        (own_centre, own_size), (centre, size) = (
+            self._frame,
+            _centre_and_size(epoch.positions.points()),
+        )
+        factor = size / (own_size or 1)
+        epoch.framing = np.float32(factor), (centre - factor * own_centre).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -111,8 +139,7 @@ class Force:
 
     def _adjust(self, epoch: Epoch) -> None:
         points = epoch.positions.points()
-        forces = as_map(self.function(points), "The force", (len(points), points.shape[1]))
-        epoch.forces = forces if epoch.forces is None else epoch.forces + forces
+        epoch.add(as_map(self.function(points), "The force", (len(points), points.shape[1])))
 
 
 class Objective:
@@ -130,7 +157,7 @@ class Objective:
         self.pull, self.anchor = self.pulls[0], next(iter(self.anchors), None)
         self.push = next(iter(self.pushes), Push(self.pull.curve, 0.0, 0))
         self.curves = self.pull.curve, self.push.curve
-        if not {type(curve) for curve in self.curves} <= {Curve, QuickCurve, ExactCurve}:
+        if not {type(curve) for curve in self.curves} <= set(get_args(AnyCurve)):
             raise ValueError("A curve must come from umap_curve. For another law, add a Force.")
 
     def edges(self, tiles: Tiles) -> Tiles:

@@ -17,7 +17,7 @@ from unbend.stages.run import Run
 
 @dataclass(frozen=True)
 class Settings(MethodSettings):
-    method = "LaplacianEigenmaps"
+    estimator = "LaplacianEigenmaps"
     footprint = Footprint(60, 35, 380)
 
     n_neighbors: int = setting(30, whole(1))

@@ -25,7 +25,7 @@ _PLACING_RATE = 2  # turns Adam's constant step into the first of the steps that
 
 @dataclass(frozen=True)
 class Settings(FuzzySettings):
-    method = "ExactUMAP"
+    estimator = "ExactUMAP"
     footprint = Footprint(62, 110, 0)
     needs_all_rows = True
 

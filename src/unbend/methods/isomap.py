@@ -18,7 +18,7 @@ _MDS_BYTES = 48  # for each pair of landmarks
 
 @dataclass(frozen=True)
 class Settings(MethodSettings):
-    method = "Isomap"
+    estimator = "Isomap"
     footprint = Footprint(25, 40, 40)
 
     n_landmarks: int = setting(N_LANDMARKS, whole(2))

@@ -8,17 +8,18 @@ from typing import Any
 from unbend.data.checks import as_matrix
 from unbend.data.footprint import check_size, stored_bytes
 from unbend.data.sample import sampled
-from unbend.methods.pca_novelty import allowing_for_pca
 from unbend.methods.settings import MethodSettings
 from unbend.model.fitted import FittedMap
 from unbend.preprocessing.codecs import Preparation
 from unbend.preprocessing.counts import Counts
 from unbend.stages.neighbors import find_neighbors
+from unbend.stages.pca_novelty import allowing_for_pca
 from unbend.stages.run import start_run
 
 _MODULES = {
     "UMAP": "umap",
     "ExactUMAP": "exact_umap",
+    "TSNE": "tsne",
     "LaplacianEigenmaps": "eigenmaps",
     "ManifoldSculpting": "sculpting",
     "Isomap": "isomap",
@@ -41,8 +42,10 @@ def fit_map(
     with start_run(
         settings.random_state, settings.n_jobs, settings.device, settings.verbose
     ) as run:
-        neighbors = find_neighbors(X, settings.n_others, run, **settings.search_options())
-        return (fit or method_named(settings.method).fit)(neighbors, settings, run, y)
+        neighbors = find_neighbors(
+            X, settings.n_others(X.shape[0]), run, **settings.search_options()
+        )
+        return (fit or method_named(settings.estimator).fit)(neighbors, settings, run, y)
 
 
 def with_preparation(fitted: FittedMap, preparation: Preparation | None, raw: Any) -> FittedMap:

@@ -33,7 +33,7 @@ from unbend.start.pca import pca_positions
 
 @dataclass(frozen=True)
 class Settings(MethodSettings):
-    method = "ManifoldSculpting"
+    estimator = "ManifoldSculpting"
     footprint = Footprint(90, 28, 300)
     needs_all_rows = True
 

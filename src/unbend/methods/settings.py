@@ -21,7 +21,7 @@ from unbend.stages.starts import STARTS
 class MethodSettings:
     """The estimators borrow its constructor, and their docstrings explain each field."""
 
-    method: ClassVar[str]  # the estimator's name
+    estimator: ClassVar[str]  # its name
     footprint: ClassVar[Footprint]
     counts_self: ClassVar[bool] = False  # whether `n_neighbors` includes the row itself
     needs_all_rows: ClassVar[bool] = False  # to place new ones
@@ -38,8 +38,8 @@ class MethodSettings:
     n_jobs: int | None = setting(-1, SEARCH_RULES["n_jobs"])
     verbose: bool = setting(False, FLAG | whole(0))
 
-    @property
-    def n_others(self) -> int:
+    def n_others(self, n: int) -> int:
+        """Return how many neighbours to list for each of `n` rows."""
         return int(self.n_neighbors) - self.counts_self
 
     def parameters(self) -> dict[str, Any]:
@@ -54,7 +54,7 @@ class MethodSettings:
         """Refuse, before any work, parameters that do not suit the data."""
 
     def bytes_per_row(self, n: int) -> int:
-        return self.footprint.per_row(min(self.n_others, n), int(self.n_components))
+        return self.footprint.per_row(min(self.n_others(n), n), int(self.n_components))
 
     def search_options(self) -> dict[str, Any]:
         """Return the further arguments of `find_neighbors`."""
@@ -77,7 +77,7 @@ class MethodSettings:
         kept = {name: None if name == "callback" else x for name, x in self.parameters().items()}
         if kept.get("pins") is not None:  # an update reads them again
             kept["pins"] = dense(as_matrix(kept["pins"])).astype(float)
-        return FittedMap(self.method, kept, *made, run.progress.seconds, affinities)
+        return FittedMap(self.estimator, kept, *made, run.progress.seconds, affinities)
 
 
 @dataclass(frozen=True)

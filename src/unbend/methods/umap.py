@@ -74,6 +74,20 @@ def _fit(
     settings: UmapSettings,
     run: Run,
 ) -> FittedMap:
+    _, points, graph, plan = arranged(neighbors, whole, settings, run, targets, homes, unit)
+    return _fitted(neighbors, graph, points, plan, unit, targets, settings, run)
+
+
+def arranged(
+    neighbors: NeighborGraph,
+    whole: Graph,
+    settings: UmapSettings,
+    run: Run,
+    targets: Targets | None = None,
+    homes: Homes | None = None,
+    unit: float = 1.0,
+) -> tuple[Array, Array, Graph, LayoutPlan]:
+    """Return the start and the map of the indexed rows, their graph, and the plan."""
     # Near copies are mapped as one row, and remote rows lose their edges.
     copies = _copies_to_merge(neighbors, settings, targets)
     around = Surroundings(neighbors.data, neighbors.lists, copies, settings.limit)
@@ -83,24 +97,23 @@ def _fit(
         mapped = around.without_remote_edges(mapped, run.backend)
     graph, classes = _with_labels(mapped, data, targets, settings, run)
     with run.progress.stage("start"):
-        points, plan = _start(data, graph, classes, held, settings, run)
+        start, plan = _start(data, graph, classes, held, settings, run)
     with run.progress.stage("layout", plan.n_epochs) as report:
         terms = [_density(mapped, settings)] if settings.densmap else []
-        points = _lay_out(data, graph, points, plan, terms, held, settings, run, report)
+        points = _lay_out(data, graph, start, plan, terms, held, settings, run, report)
         if settings.moves_islands:
             spread, fixed = float(settings.spread), held.held if held else None
             points = with_islands_placed(points, graph, around, spread, run.backend, fixed)
     if copies is not None:
+        start = start[copies.groups]
         points = with_copies(points, copies, neighbors.data, run.rng, run.workers)
     if homes is not None:
         points = homes.pinned_in(points * np.float32(unit))
     elif settings.own_start or plan.n_epochs:
-        points = _centred(points, neighbors.data.places)
+        points = centred(points, neighbors.data.places)
     if mapped is not whole:
         graph, _ = _with_labels(whole, neighbors.data, targets, settings, run)
-    return _fitted(
-        neighbors, graph, points, settings.plan(len(mapped)), unit, targets, settings, run
-    )
+    return start, points, graph, settings.plan(len(mapped))
 
 
 def adopt(
@@ -220,7 +233,7 @@ def _lay_out(
     return layout.advance(run, None, callback, settings.callback_epochs, report)
 
 
-def _centred(points: Array, places: Array) -> Array:
+def centred(points: Array, places: Array) -> Array:
     shares = np.bincount(places) / len(places)
     return points - np.array([(axis * shares).sum() for axis in points.T], np.float32)
 

@@ -31,11 +31,12 @@ _WARM_UP = 0.3  # of the epochs, for clusters to gather after a rough start
 # keeps it, and is no match for the edges that draw a torn cluster together. Beyond these rows it
 # fades: there, it would hold clusters that the start laid over each other.
 _ANCHOR, _ANCHORED_ROWS = 0.0015, 30_000
+ANCHOR_STRENGTH, _STRONG_ANCHOR = number(0, 1e3), 0.015  # the spring that it multiplies
 
 
 @dataclass(frozen=True)
 class UmapSettings(FuzzySettings):
-    method = "UMAP"
+    estimator = "UMAP"
     footprint = Footprint(46, 28, 60)
 
     metric: Any = setting("euclidean", SEARCH_RULES["metric"], positional=True)
@@ -56,6 +57,7 @@ class UmapSettings(FuzzySettings):
     dens_frac: float = setting(0.3, number(0, 1))
     dens_var_shift: float = setting(0.1, number(0))
     output_dens: bool = setting(False, FLAG)
+    anchor_strength: float = setting(0.0, ANCHOR_STRENGTH)
     pins: Any = setting(None, ARRAY | NONE)
     pin_strength: Any = setting(None, positive() | ARRAY | NONE)
     nn_method: str = setting("auto", SEARCH_RULES["nn_method"])
@@ -71,6 +73,8 @@ class UmapSettings(FuzzySettings):
             raise ValueError(f"min_dist ({self.min_dist}) must not exceed spread ({self.spread}).")
         if self.optimizer == "sgd" and self.device != "cpu":
             raise ValueError("optimizer='sgd' takes one step at a time, so it needs device='cpu'.")
+        if self.anchor_strength and (self.optimizer == "sgd" or self.pins is not None):
+            raise ValueError("anchor_strength needs optimizer='adam', and no pins.")
         if self.densmap and (self.optimizer == "sgd" or self.device != "cpu"):
             raise ValueError("densmap=True needs optimizer='adam' and device='cpu'.")
         if self.disconnection_distance is not None and has_neighbors(self.precomputed_knn):
@@ -142,6 +146,7 @@ class UmapSettings(FuzzySettings):
             else usual * (_DENSMAP_EPOCHS if self.densmap else 1)
         )
         rough = is_rough(self.init)
+        weak = 0.0 if rough or not self.coarsens else _ANCHOR * min(_ANCHORED_ROWS / n, 1)
         return LayoutPlan(
             Curve.of(*self.ab, self.spread),
             usual if self.n_epochs is None else int(self.n_epochs),
@@ -149,5 +154,5 @@ class UmapSettings(FuzzySettings):
             float(self.repulsion_strength) * (_DENSMAP_REPULSION if self.densmap else 1),
             int(self.negative_sample_rate),
             _WARM_UP if rough else 0.0,
-            0.0 if rough or not self.coarsens else _ANCHOR * min(_ANCHORED_ROWS / n, 1),
+            weak + _STRONG_ANCHOR * float(self.anchor_strength),
         )

@@ -46,7 +46,11 @@ def _neighbors(
     with run.progress.stage("input"):
         data = with_rows(old, X, run.workers)
     with run.progress.stage("neighbors"):
-        k, lists, searched = min(settings.n_others, len(data) - 1), growth.lists, growth.n_searched
+        k, lists, searched = (
+            min(settings.n_others(len(data)), len(data) - 1),
+            growth.lists,
+            growth.n_searched,
+        )
         is_stale = len(data) > _OUTGROWN * searched or not searchable(data)
         if lists is None or lists.indices.shape[1] != k or is_stale:
             data = replace(data, index=plain_index(data.space, data.index.rows, data.places))

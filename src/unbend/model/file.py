@@ -10,7 +10,7 @@ import unbend
 from unbend.data.checks import MOST_COMPONENTS
 from unbend.graph.export import graph_entries, graph_from
 from unbend.index.rows import IndexedRows
-from unbend.layout.curve import Curve, ExactCurve
+from unbend.layout.curve import Curve, ExactCurve, StudentCurve
 from unbend.model.by_hash import PositionsByHash
 from unbend.model.fitted import FittedMap
 from unbend.model.growth import Growth
@@ -54,6 +54,13 @@ def _exact_umap(archive: Archive, data: IndexedRows, points: Array, n_pieces: in
     return UmapPlacer.read(archive, points, ExactCurve(report["curve.min_dist"])), report
 
 
+def _tsne(archive: Archive, data: IndexedRows, points: Array, n_pieces: int) -> _Read:
+    return UmapPlacer.read(archive, points, StudentCurve()), {
+        "divergence": archive.value("divergence", float),
+        "n_epochs": archive.value("n_epochs", int, 0),
+    }
+
+
 def _sculpting(archive: Archive, data: IndexedRows, points: Array, n_pieces: int) -> _Read:
     return SculpturePlacer.read(archive, data, points, n_pieces), {
         "error_history": archive.array("error_history", np.float64, (None,)),
@@ -66,6 +73,7 @@ def _sculpting(archive: Archive, data: IndexedRows, points: Array, n_pieces: int
 _METHODS: dict[str, tuple[type, bool, Callable[..., _Read]]] = {
     "UMAP": (np.float32, True, _umap),
     "ExactUMAP": (np.float64, True, _exact_umap),
+    "TSNE": (np.float32, True, _tsne),
     "LaplacianEigenmaps": (np.float64, True, lambda *parts: (EigenmapPlacer.read(*parts), {})),
     "Isomap": (np.float64, False, lambda *parts: (IsomapPlacer.read(*parts), {})),
     "ManifoldSculpting": (np.float64, False, _sculpting),

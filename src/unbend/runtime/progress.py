@@ -29,4 +29,4 @@ class Progress:
                 bar.update(bar.total - bar.n)
         else:
             yield no_progress
-        self.seconds[name] = time.perf_counter() - began
+        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - began

@@ -1,9 +1,10 @@
 """The steps that unbend's methods are made of, for composing a method of your own."""
 
-from unbend.layout.curve import umap_curve
+from unbend.layout.curve import StudentCurve, umap_curve
 from unbend.layout.density import Density, data_radii
+from unbend.layout.repulsion.term import NormalizedPush
 from unbend.layout.terms import Anchor, Force, Pull, Push
-from unbend.stages.affinities import fuzzy_affinities, gaussian_affinities
+from unbend.stages.affinities import fuzzy_affinities, gaussian_affinities, perplexity_affinities
 from unbend.stages.layout import Layout
 from unbend.stages.neighbors import NeighborGraph, find_neighbors
 from unbend.stages.run import Run, start_run
@@ -15,13 +16,16 @@ __all__ = [
     "Force",
     "Layout",
     "NeighborGraph",
+    "NormalizedPush",
     "Pull",
     "Push",
     "Run",
+    "StudentCurve",
     "data_radii",
     "find_neighbors",
     "fuzzy_affinities",
     "gaussian_affinities",
+    "perplexity_affinities",
     "start_positions",
     "start_run",
     "umap_curve",

@@ -2,8 +2,9 @@
 
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
-from unbend.graph.gaussian import gaussian_graph, sigmas_of
+from unbend.graph.gaussian import gaussian_graph, perplexity_graph, sigmas_of
 from unbend.graph.pruning import connected
+from unbend.runtime.rules import checked, positive
 from unbend.stages.neighbors import NeighborGraph
 from unbend.stages.run import Run
 
@@ -45,3 +46,22 @@ def gaussian_affinities(neighbors: NeighborGraph, run: Run, bandwidth_neighbor: 
     with run.progress.stage("graph"):
         sigmas = sigmas_of(neighbors.lists.lengths, bandwidth_neighbor)
         return gaussian_graph(neighbors.lists, sigmas, run.workers)
+
+
+@checked(perplexity=positive())
+def perplexity_affinities(neighbors: NeighborGraph, run: Run, perplexity: float = 30.0) -> Graph:
+    """Return t-SNE's graph. Its weights sum to the number of rows.
+
+    Parameters
+    ----------
+    neighbors : NeighborGraph
+        It should list about three times `perplexity` rows for each.
+    run : Run
+    perplexity : float, default=30.0
+        As in `unbend.TSNE`.
+    """
+    lists, space = neighbors.lists, neighbors.data.space
+    with run.progress.stage("graph"):
+        lists = lists if neighbors.precomputed else connected(lists, space, None)
+        distances = lists.lengths if neighbors.precomputed else space.distances(lists.lengths)
+        return perplexity_graph(lists, distances, float(perplexity), run.workers)
