@@ -28,6 +28,7 @@ SHAPES = {
 METHODS = {
     "UMAP": unbend.UMAP(),
     "ExactUMAP": unbend.ExactUMAP(),
+    "t-SNE": unbend.TSNE(),
     "Eigenmaps": unbend.LaplacianEigenmaps(),
     "Eigenmaps, skip_harmonics": unbend.LaplacianEigenmaps(skip_harmonics=True),
     "Isomap": unbend.Isomap(),
@@ -36,7 +37,7 @@ METHODS = {
 
 
 def draw_methods():
-    figure = Figure(figsize=(16, 8), layout="constrained")
+    figure = Figure(figsize=(18, 8), layout="constrained")
     grid = figure.subplots(len(SHAPES), 1 + len(METHODS))
     for panels, (shape, (X, sheet)) in zip(grid, SHAPES.items(), strict=True):
         colours = np.linalg.norm(sheet, axis=1) if "tree" in shape else sheet[:, 0]

@@ -62,14 +62,30 @@ def test_the_clusters_of_noise_are_called_unstable(run):
 
 def test_the_page_gets_names_true_neighbours_and_the_columns_that_it_lacks(run, monkeypatch):
     X = np.random.default_rng(0).normal(size=(180, 120)) + 30 * np.eye(120)[GROUPS]
-    X[7] = np.nan
+    X[7], X[12] = np.nan, X[9]
     pd.DataFrame(X).add_prefix("f").to_csv("t.csv", index=False)
     seen = {}
     monkeypatch.setattr(unbend.plot, "html", lambda *a, **options: seen.update(options, given=a[2]))
-    run("embed t.csv --no-scale --resolution 0.3 --plot m.html")
+    run("embed t.csv --no-scale --resolution 0.3 --plot m.html --color cluster")
+    assert seen["color"] == "cluster"
+    np.testing.assert_allclose(seen["given"]["f0"], X[:, 0], rtol=1e-12)
     assert all(name.startswith(f"high f{i}") for i, name in enumerate(seen["names"][0][:3]))
     assert {"f0", "f1", "f2", "reliability"} <= set(seen["given"])
     assert len(seen["left_out"]) + sum(name.startswith("f") for name in seen["given"]) == 120
-    nearest = np.argsort(cdist(X, X), axis=1)[:, 1:15]
+    nearest = np.argsort(cdist(X, X), axis=1, kind="stable")[:, :15]
     nearest[7] = -1
+    assert seen["neighbors"][12, :2].tolist() == [9, 12]
     assert np.mean(seen["neighbors"] == nearest) > 0.99
+
+
+def test_a_gene_colours_by_its_normalised_amount_and_dates_by_their_time(run, monkeypatch):
+    counts, seen = cell_counts()[0], {}
+    cells = anndata.AnnData(counts.astype("f4"))
+    cells.var_names = [f"G{i}" for i in range(counts.shape[1])]
+    cells.obs["day"] = (np.datetime64("2020-01-01") + np.arange(len(cells))).astype(str)
+    cells.write_h5ad("c.h5ad")
+    monkeypatch.setattr(unbend.plot, "html", lambda *a, **_: seen.update(a[2]))
+    run("embed c.h5ad --color G5 --plot m.html")
+    shares = counts.toarray()[:, 5] / counts.toarray().sum(axis=1)
+    np.testing.assert_allclose(seen["G5"], np.log1p(1e4 * shares), atol=0.01)
+    assert seen["day"].dtype.kind == "M"

@@ -50,7 +50,7 @@ def test_a_search_marks_counts_and_explains_its_matches(reader):
     reader.page.select_option("#scope", "in size (50)")
     assert reader.text("#status") == ["400 points · 50 matches"]
     reader.page.fill("#search", "")
-    for query, count in ("CAFE", 100), ("no39", 11), ("nothing", 0), ("chess", 100):
+    for query, count in ("CAFE", 100), ("for no39", 11), ("nothing", 0), ("chess", 100):
         reader.page.fill("#search", query)
         assert reader.text("#status") == [f"400 points · {count} matches"]
     assert reader.text("#legend .count") == ["100 of 100", "0 of 300"]
@@ -66,6 +66,19 @@ def test_a_search_marks_counts_and_explains_its_matches(reader):
     rows, columns = np.nonzero(reader.pixels().min(axis=2) < 0.5)
     assert rows.min() > 250  # only the lower left group keeps its colour
     assert columns.max() < 300
+
+
+def test_findings_follow_ranks_and_gaps_and_tell_close_numbers_apart(reader):
+    ours = GROUPS == 0
+    income = np.where(ours, 60.0, 50.0) + NOISE[:, 2] + 1e5 * (np.arange(400) == 1)
+    columns = {"income": income.round(), "lat": 52.52 + 1e-4 * (ours + NOISE[:, 2] / 9)}
+    reader.open(BLOBS, columns | {"age": np.where(ours, np.nan, NOISE[:, 0]), "of": SUBJECTS})
+    reader.page.fill("#search", "chess")
+    assert {
+        "income is higher (median 60, elsewhere 50)",
+        "lat is higher (mean 52.5201, elsewhere 52.52)",
+        "age = missing (100%, elsewhere 0%)",
+    } <= set(reader.text("#apart span"))
 
 
 def test_a_pinned_row_shows_its_whole_text_and_its_true_neighbours(reader):

@@ -102,7 +102,7 @@ def test_markup_shows_as_text(reader):
     page.fill("#search", "<b>")
     page.click("tbody tr")
     assert all(MARKUP in reader.text(part) for part in ("th", "td", "#pinned dd", "#names span"))
-    assert page.locator("b").all_text_contents() == ["No column sets them apart."]
+    assert page.locator("b").all_text_contents() == ["Too few rows to tell what sets them apart."]
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

@@ -7,32 +7,25 @@ import numpy as np
 import pyarrow.compute as pc
 
 from unbend.cli.files import Say
-from unbend.cli.plot import CLUSTER_NAME
+from unbend.cli.plot import CLUSTER, CLUSTER_NAME, STABILITY
 from unbend.cli.prepare import Prepared, spread_out
 from unbend.clustering.stability import DRAWS
-from unbend.data.sample import dense
 from unbend.io.columns import column_named
 from unbend.io.numbers import as_numpy, is_text
 from unbend.methods.clusters import clusters_of, neighbors_of
 from unbend.methods.settings import MethodSettings
 from unbend.model.fitted import FittedMap
-from unbend.preprocessing.counts import Counts
 from unbend.quality.features import Marker, cluster_markers
 from unbend.quality.words import cluster_words
 from unbend.runtime.arrays import Array
 from unbend.stages.run import start_run
 
 _PARTS = 3  # of a name
-_DIGITS = 2  # of the logarithm of a count
 _MOST_LEVELS, _DIVISIBLE = 3, 60  # of names; the mean rows of clusters that get a finer level
 _UNSTABLE = 0.6  # below this, a cluster's borders are arbitrary
 _TELLING = 0.15  # the least distance of a marker's AUC from 0.5
 _MOST_READABLE = 20  # features; more are usually an embedding's, which say less than its texts
 _PROSE, _SAMPLE = 2, 1000  # spaces in a usual cell; cells that are looked at
-
-
-def _are_genes(data: Prepared) -> bool:
-    return isinstance(data.preparation, Counts) or data.rows.genes is not None
 
 
 def naming_column(data: Prepared, request: str | None) -> tuple[str, Any] | None:
@@ -42,7 +35,7 @@ def naming_column(data: Prepared, request: str | None) -> tuple[str, Any] | None
         if not is_text((found := column_named(request, rows))[1]):
             raise ValueError(f"--name-by needs a column of text, which {found[0]!r} is not.")
         return found
-    if _are_genes(data) or (rows.names and len(rows.names) <= _MOST_READABLE):
+    if data.are_genes or (rows.names and len(rows.names) <= _MOST_READABLE):
         return None
     spaces = {
         name: pc.mean(pc.count_substring(column[:: len(rows) // _SAMPLE + 1], " ")).as_py() or 0
@@ -98,7 +91,7 @@ class NamedClusters:
 
     def _described(self, labels: Array) -> tuple[list[str], list[list[Marker]]]:
         """Return each cluster's description, which may be empty, and its markers if it has any."""
-        data, are_genes = self._data, _are_genes(self._data)
+        data, are_genes = self._data, self._data.are_genes
         if not labels.any() or not (self._naming or data.rows.names or are_genes):
             return [""] * (labels.max() + 1), []
         if self._naming:
@@ -128,9 +121,9 @@ class NamedClusters:
             + (f" Their names are words from {self._naming[0]!r}." if self._naming else "")
         )
         return {
-            "cluster": self._spread(labels.astype(object)),
+            CLUSTER: self._spread(labels.astype(object)),
             CLUSTER_NAME: self._spread(np.array(names, object)[labels]),
-            "cluster_stability": self._spread(stability.round(3)[labels]),
+            STABILITY: self._spread(stability.round(3)[labels]),
         }
 
     def levels(self) -> list[Array]:
@@ -144,11 +137,7 @@ class NamedClusters:
             levels.append((self._described(labels)[0], labels))
         return [self._spread(np.array(parts, object)[labels]) for parts, labels in levels]
 
-    def telling_features(self, most: int) -> dict[str, Array]:
+    def telling_features(self) -> list[str]:
         """Return the features behind the names: each cluster's first, then its second."""
-        ranked = [own[at] for at in range(_PARTS) for own in self._markers if at < len(own)]
-        if not (chosen := list({one.column: one.name for one in ranked}.items())[:most]):
-            return {}
-        values = dense(self.comparable[0][:, [column for column, _ in chosen]]).astype(np.float32)
-        values = values.round(_DIGITS) if _are_genes(self._data) else values
-        return {name: self._spread(values[:, at]) for at, (_, name) in enumerate(chosen)}
+        ranked = (own[at].name for at in range(_PARTS) for own in self._markers if at < len(own))
+        return list(dict.fromkeys(ranked))

@@ -9,10 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from unbend.cli import page
 from unbend.cli.arguments import METHODS, PARAMETERS, flag
 from unbend.cli.files import Say, check_outputs, source_of, speaker, write_all
 from unbend.cli.h5ad import add_analysis
-from unbend.cli.plot import CLUSTER_NAME, PICTURES, draw_figure, is_page, write_page
+from unbend.cli.plot import (
+    CLUSTER_COLUMNS,
+    CLUSTER_NAME,
+    PICTURES,
+    draw_figure,
+    is_page,
+    write_page,
+)
 from unbend.cli.prepare import GAPS, Prepared, load_input, report_gaps, spread_out
 from unbend.clustering.leiden import RESOLUTION
 from unbend.data.sample import sampled
@@ -20,7 +28,7 @@ from unbend.io.columns import column_named, expanded
 from unbend.io.numbers import is_text
 from unbend.io.read import PIPE
 from unbend.io.roles import has_few_values
-from unbend.io.rows import Rows
+from unbend.io.rows import Columns, Rows
 from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
 from unbend.methods.pipeline import fit_map, method_named, with_preparation
 from unbend.methods.settings import MethodSettings
@@ -51,6 +59,15 @@ def _resolution(arguments: argparse.Namespace) -> float | None:
         return 1.0 if arguments.cluster or arguments.name_by else None
     RESOLUTION.check("--resolution", arguments.resolution)
     return arguments.resolution
+
+
+def _coloured(request: str | None, data: Prepared, used: Any, n_jobs: int | None) -> Columns:
+    if not request:
+        return {}
+    name, column = column_named(request, data.rows)
+    if name in data.rows.columns or not data.are_genes:
+        return {name: column}
+    return page.expression(data.comparable(used, n_jobs), [name], used, len(data.rows))
 
 
 def _label_names(arguments: argparse.Namespace, rows: Rows) -> list[str]:
@@ -97,10 +114,11 @@ def run(arguments: argparse.Namespace) -> None:
     check_outputs(outputs, [arguments.input, arguments.annotations])
     settings, say, resolution = _settings(arguments), speaker(arguments), _resolution(arguments)
 
-    data = load_input(arguments, arguments.color, [], say)
+    is_made = arguments.color in ("reliability", *CLUSTER_COLUMNS * (resolution is not None))
+    data = load_input(arguments, None if is_made else arguments.color, [], say)
     rows, gaps = data.rows, data.gaps()
-    coloured = dict([column_named(arguments.color, rows)] if arguments.color else [])
     used = data.used(gaps)
+    coloured = {} if is_made else _coloured(arguments.color, data, used, settings.n_jobs)
     labels = _label_names(arguments, rows) if arguments.save_model else []
     if resolution is not None:
         from unbend.cli import clusters
@@ -115,7 +133,7 @@ def run(arguments: argparse.Namespace) -> None:
     points = spread_out(fitted.embedding(), used, len(rows))
     say(f"Mapped {placed:,} rows with {arguments.method} in {time.perf_counter() - began:.2f} s.")
     mapped = Mapped(rows, points, {GAPS: gaps} if gaps.any() else {})
-    color, found = next(iter(coloured), None), None
+    color, found = arguments.color if is_made else next(iter(coloured), None), None
     if resolution is not None:
         found = clusters.NamedClusters(fitted, data, used, naming, resolution, settings)
         mapped.extras.update(found.columns(say))
@@ -126,13 +144,13 @@ def run(arguments: argparse.Namespace) -> None:
         write(arguments.output, [mapped], source_of(arguments), MAP_KEYS[fitted.method], extend)
 
     def picture(path: str) -> None:
-        if not is_page(path):
-            return draw_figure(path, points, coloured | mapped.beside(), color, arguments.title)
-        from unbend.cli import page
-
-        extras = mapped.extras | {"reliability": page.reliability(X, points, used, settings)}
-        features, names = page.features(data, found)
+        extras = dict(mapped.extras)
+        if is_page(path) or color == "reliability":
+            extras["reliability"] = page.reliability(X, points, used, settings)
         columns = coloured | replace(mapped, extras=extras).beside()
+        if not is_page(path):
+            return draw_figure(path, points, columns, color, arguments.title)
+        features, names = page.features(data, used, found)
         columns |= {name: column for name, column in features.items() if name not in columns}
         write_page(
             path,

@@ -1,4 +1,4 @@
-"""What `unbend embed` puts into a page, beside the columns of its output."""
+"""What `unbend embed` puts into a page or a figure, beside the columns of its output."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +7,7 @@ import pyarrow as pa
 
 import unbend
 from unbend.cli.prepare import Prepared, spread_out
+from unbend.data.sample import dense
 from unbend.io.columns import column_named
 from unbend.io.rows import Columns, unnamed
 from unbend.methods.clusters import neighbors_of
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 # A page has room for this many features, and beyond the first 20 for this many of their values.
 _MOST_FEATURES, _FEWEST_FEATURES, _MOST_VALUES = 100, 20, 3_000_000
-_DIGITS = 2  # of a reliability; it is no more exact than that
+_DIGITS = 2  # of a reliability, or the logarithm of a count; neither is more exact
 
 
 def reliability(X: Any, points: Array, used: Any, settings: MethodSettings) -> Array:
@@ -29,24 +30,39 @@ def reliability(X: Any, points: Array, used: Any, settings: MethodSettings) -> A
     return spread_out(found.round(_DIGITS), used, len(points))
 
 
-def features(data: Prepared, clusters: "NamedClusters | None") -> tuple[Columns, list[str]]:
+def expression(comparable: tuple[Any, list[str]], genes: list[str], used: Any, n: int) -> Columns:
+    """Return some genes as they are compared. Raw counts would mostly show each cell's depth."""
+    places = {name: at for at, name in enumerate(comparable[1])}
+    values = dense(comparable[0][:, [places[gene] for gene in genes]]).astype(np.float32)
+    columns = spread_out(values.round(_DIGITS), used, n).T
+    return {gene: pa.array(own, from_pandas=True) for gene, own in zip(genes, columns, strict=True)}
+
+
+def features(
+    data: Prepared, used: Any, clusters: "NamedClusters | None"
+) -> tuple[Columns, list[str]]:
     """Return the features that fit in, or else those that name clusters, and all their names."""
-    rows = data.rows
+    rows, named = data.rows, data.rows.names or []
     room = int(np.clip(_MOST_VALUES // len(rows), _FEWEST_FEATURES, _MOST_FEATURES))
-    if rows.names and len(rows.names) <= room:
-        return dict(column_named(name, rows) for name in rows.names), rows.names
-    names = rows.names or [unnamed(i) for i in range(rows.matrix.shape[1])]
-    if clusters is None or not (telling := clusters.telling_features(room)):
-        return {}, names
-    columns = {name: pa.array(values, from_pandas=True) for name, values in telling.items()}
-    return columns, clusters.comparable[1] if rows.genes else names
+    telling = clusters.telling_features()[:room] if clusters else []
+    if clusters and telling and data.are_genes:
+        return expression(clusters.comparable, telling, used, len(rows)), clusters.comparable[1]
+    # A category's marker is named like "sex=male".
+    kept = (
+        named
+        if len(named) <= room
+        else [n for n in named if n in telling or any(t.startswith(f"{n}=") for t in telling)]
+    )
+    columns = dict(column_named(name, rows) for name in kept)
+    return columns, named or [unnamed(i) for i in range(rows.matrix.shape[1])]
 
 
 def neighbors(fitted: FittedMap, used: Any, n: int, settings: MethodSettings) -> Array:
-    """Return each row's nearest others among all `n` rows of the file, or -1."""
+    """Return each row's nearest among all `n` rows of the file, or -1. Equal rows come first."""
     with start_run(settings.random_state, settings.n_jobs) as run:
         found = neighbors_of(fitted, run)
-    in_file = np.append(np.arange(n, dtype=np.int32)[used][found.data.firsts], np.int32(-1))
-    listed = np.full((n, found.lists.indices.shape[1]), -1, np.int32)
-    listed[used] = in_file[found.lists.indices[found.data.places]]
+    data, indices = found.data, np.c_[np.arange(len(found.data)), found.lists.indices]
+    rows, gaps = data.with_repeats(indices, indices < 0, indices.shape[1])
+    listed = np.full((n, rows.shape[1]), -1, np.int32)
+    listed[used] = np.where(gaps, -1, np.arange(n, dtype=np.int32)[used][rows])[data.places]
     return listed

@@ -1,6 +1,7 @@
 """`unbend plot`: from a map to a picture or a page."""
 
 import argparse
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -18,13 +19,14 @@ from unbend.io.rows import Columns, Rows
 from unbend.runtime.arrays import Array
 
 PICTURES = ".png", ".svg", ".pdf", ".html"
-CLUSTER_NAME = "cluster_name"
+CLUSTER_COLUMNS = CLUSTER, CLUSTER_NAME, STABILITY = "cluster", "cluster_name", "cluster_stability"
 _NOTES = {
     "reliability": "How far a row's place can be trusted. At 1, its neighbours in the data are its "
     "neighbours on the map. At 0, the place is no better than a random one.",
-    "cluster_stability": "How well a row's cluster comes back when the rows are resampled. Above "
+    STABILITY: "How well a row's cluster comes back when the rows are resampled. Above "
     "0.8 it is a real group, and below 0.6 its borders are arbitrary.",
 }
+_ISO_DATE = r"^\d{4}-\d\d-\d\d([ T][\d:.]+)?$"
 # Ids such as 007 or +4917, and words such as True, read better as they are.
 _AMOUNT = r"^-?(0([.,]\d*)?|[1-9][\d.,]{0,20})([eE][-+]?\d+)?$"
 
@@ -43,6 +45,9 @@ def values_of(name: str, column: Any) -> tuple[Array, Array | None]:
             return _with_gaps(column), None
         texts = np.array([None if c is None else str(c) for c in column.to_pylist()], object)
         return (as_numpy(column), texts) if pa.types.is_decimal(column.type) else (texts, None)
+    if pc.all(pc.match_substring_regex(filled(column), _ISO_DATE)).as_py():
+        with contextlib.suppress(pa.ArrowInvalid):  # such as a 13th month
+            return as_numpy(filled(column).cast(pa.timestamp("us"))), as_numpy(column)
     if not pc.all(pc.match_substring_regex(filled(column), _AMOUNT)).as_py():
         return as_numpy(column), None
     try:
@@ -66,14 +71,24 @@ def write_page(path: str, points: Array, columns: Columns, **options: Any) -> No
     values = {name: values for name, (values, _) in both.items()}
     texts = {name: texts for name, (_, texts) in both.items() if texts is not None}
     notes = {name: note for name, note in _NOTES.items() if name in columns}
-    unbend.plot.html(points, path, values, texts=texts, notes=notes, **options)
+    unbend.plot.html(
+        points,
+        path,
+        values,
+        texts=texts,
+        notes=notes,
+        categorical={CLUSTER} & set(columns),
+        **options,
+    )
 
 
 def draw_figure(
     path: str, points: Array, columns: Columns, color: str | None, title: str | None
 ) -> None:
     colours = None if color is None else values_of(color, columns[color])[0]
-    unbend.plot.save(points, path, colours, color_name=color, title=title)
+    unbend.plot.save(
+        points, path, colours, categorical=color == CLUSTER or None, color_name=color, title=title
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -35,6 +35,10 @@ class Prepared:
     def allows_gaps(self) -> bool:
         return isinstance(self.preparation, TableEncoding) and not sp.issparse(self.rows.matrix)
 
+    @property
+    def are_genes(self) -> bool:
+        return isinstance(self.preparation, Counts) or self.rows.genes is not None
+
     def gaps(self) -> Array:
         """Count each row's missing values. Without a way to fill them, a row may only lack all."""
         matrix = self.rows.matrix

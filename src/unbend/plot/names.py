@@ -50,4 +50,10 @@ def place_names(xy: Array, codes: Array, most: int) -> list[Name]:
 
 
 def lines_of(name: str) -> list[str]:
+    """Keep phrases whole, as in "high mass, low depth"."""
+    if len(phrases := name.split(", ")) > 1 and all(
+        " " in phrase or "=" in phrase for phrase in phrases
+    ):
+        longest = _LINE * 3 // 2
+        return [p if len(p) <= longest else f"{p[:longest]}…" for p in phrases[:_LINES]]
     return textwrap.wrap(name, _LINE, max_lines=_LINES, placeholder="…") or [""]

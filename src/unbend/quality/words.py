@@ -12,6 +12,7 @@ from unbend.runtime.rules import checked, whole
 _LONGEST_TEXT = 2000  # characters that are read; a text names its subject early
 _BETWEEN_WORDS, _WORD = r"[^\p{L}\p{M}\p{N}]+", r"\p{L}.|.\p{L}"  # no number, no single letter
 _LEAST_LIFT = 3.0  # times its share elsewhere; "the" and its like seldom reach that
+_SHORT, _SHORT_LIFT = 3, 12.0  # letters; such words are more often grammar, and must stand out more
 _LEAST_TEXTS = 2
 
 
@@ -64,6 +65,7 @@ def cluster_words(texts: Any, labels: Any, *, top: int = 10) -> dict[Any, list[s
         (np.ones(len(sample.rows)), (sample.groups, np.arange(len(sample.rows))))
     )
     counts, totals = members @ presence, sample.weights @ presence
+    lifts = np.where(np.fromiter(map(len, words), int) <= _SHORT, _SHORT_LIFT, _LEAST_LIFT)
     result, n = {}, sample.sizes.sum()
     for at, (label, size, taken) in enumerate(
         zip(sample.labels, sample.sizes, np.bincount(sample.groups), strict=True)
@@ -74,6 +76,6 @@ def cluster_words(texts: Any, labels: Any, *, top: int = 10) -> dict[Any, list[s
         outside = (totals[met] - inside * size) / (n - size)
         # Each word's part in the divergence of the cluster's words from those of all texts.
         order = np.lexsort((met, -inside * np.log(inside * n / totals[met])))
-        tells = (count >= _LEAST_TEXTS) & (inside >= _LEAST_LIFT * outside)
+        tells = (count >= _LEAST_TEXTS) & (inside >= lifts[met] * outside)
         result[label] = words[met[order[tells[order]][:top]]].tolist()
     return result

@@ -22,12 +22,14 @@ function shareError(inside, outside, n, m) {
   return Math.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m));
 }
 
+// Along a scale, the only category is that of missing values.
 function categoryFinding(column, sides) {
   const [inside, outside] = sides.map((rows) => Float64Array.from(column.groupCounts(rows), (n) => n / rows.length));
-  const best = inside.reduce((top, share, g) => (share - outside[g] > inside[top] - outside[top] ? g : top), 0);
+  const leads = inside.slice(0, column.is_scale ? 1 : undefined).map((share, group) => share - outside[group]);
+  const best = leads.reduce((top, lead, group) => (lead > leads[top] ? group : top), 0);
   const shares = `${percent(inside[best])}, elsewhere ${percent(outside[best])}`;
   return {
-    lead: inside[best] - outside[best],
+    lead: leads[best],
     error: shareError(inside[best], outside[best], sides[0].length, sides[1].length),
     text: `${column.name} = ${shortened(column.groupLabel(best), 40)} (${shares})`,
   };
@@ -44,16 +46,23 @@ function amountFinding(column, sides) {
     while (codes[outside[notAbove]] <= codes[row]) notAbove++;
     lead += (below + notAbove - outside.length) / (inside.length * outside.length);
   }
+  const medians = sorted.map((rows) => rows[rows.length >> 1]);
   const mean = (rows) => rows.reduce((sum, row) => sum + Number(texts ? column.text(row) : values[row]), 0) / rows.length;
-  const hasMean = sorted.every((rows) => isFinite(mean(rows)));
-  const [ours, theirs] = sorted.map((rows) =>
-    hasMean ? mean(rows).toLocaleString("en", { maximumSignificantDigits: 4 }) : column.text(rows[rows.length >> 1]),
-  );
+  const means = sorted.map(mean);
+  // Outliers can turn the means against the ranks, and dates have none.
+  const byMeans = means.every(isFinite) && lead * (means[0] - means[1]) > 0;
+  const [ours, theirs] = byMeans ? toldApart(means) : medians.map((row) => column.text(row));
   return {
     lead: Math.abs(lead),
     error: Math.sqrt((1 / inside.length + 1 / outside.length) / 3),
-    text: `${column.name} is ${lead > 0 ? "higher" : "lower"} (${hasMean ? "mean" : "median"} ${ours}, elsewhere ${theirs})`,
+    text: `${column.name} is ${lead > 0 ? "higher" : "lower"} (${byMeans ? "mean" : "median"} ${ours}, elsewhere ${theirs})`,
   };
+}
+
+// Spell two numbers with enough digits to differ.
+function toldApart(numbers, digits = 3) {
+  const texts = numbers.map((number) => number.toLocaleString("en", { maximumSignificantDigits: digits }));
+  return texts[0] === texts[1] && digits < 17 ? toldApart(numbers, digits + 2) : texts;
 }
 
 function wordShares(column, rows) {
@@ -82,10 +91,12 @@ function findings() {
   const flags = new Uint8Array(xs.length);
   for (let i = 0; i < state.marked.length; i++) flags[state.marked[i]] = 1;
   const sides = [state.marked, keep(state.shown, (row) => !flags[row])].map((rows) => sampleOf(rows, MOST_COMPARED));
-  if (sides.some((rows) => !rows.length)) return [];
   return columns
     .filter((column) => column.isProse || !column.isUnique)
-    .map((column) => (column.isProse ? wordFinding : column.is_scale ? amountFinding : categoryFinding)(column, sides))
+    .flatMap((column) => [
+      (column.isProse ? wordFinding : categoryFinding)(column, sides),
+      ...(column.is_scale ? [amountFinding(column, sides)] : []),
+    ])
     .filter(({ lead, error }) => lead >= Math.max(LEAST_LEAD, STANDARD_ERRORS * error))
     .sort((a, b) => b.lead - a.lead)
     .slice(0, MOST_FINDINGS)

@@ -25,7 +25,8 @@ function listedGroups(column, counts) {
     ? [...counts.keys()].slice(1).reverse()
     : keep(used, (group) => group && (!query || folded(column.groupLabel(group)).includes(query)));
   const more = Math.max(0, groups.length - MOST_ENTRIES);
-  if (more) groups = groups.sort((a, b) => counts[b] - counts[a]).slice(0, MOST_ENTRIES);
+  const byCount = more || (state.marked && !column.is_scale && groups.length > SEARCHABLE);
+  if (byCount) groups = groups.sort((a, b) => counts[b] - counts[a]).slice(0, MOST_ENTRIES);
   return [used[0] ? groups : [...groups, 0], more];
 }
 

@@ -8,6 +8,7 @@ const LEAST_LEFT = 0.2; // the share of a region's rows that the filters must le
 
 // See names.py. The names of a level come largest first.
 const levels = data.levels.map((level) => ({ ...level, codes: unpack(level.codes) }));
+let leaders = []; // lines from the names that stand aside to their regions
 const ruler = element("canvas").getContext("2d");
 
 function countNamedRows() {
@@ -40,6 +41,7 @@ function drawNames() {
   const steps = Math.max(0, Math.floor(Math.log(view.zoom) / Math.log(ZOOM_PER_LEVEL)));
   const level = levels[Math.min(first + steps, levels.length - 1)];
   const [boxes, labels] = [[], []];
+  leaders = [];
   ruler.font = getComputedStyle(byId("names")).font;
   level?.names.forEach(({ lines, x, y, radius, rows }, i) => {
     const place = onScreen(x, y);
@@ -49,8 +51,20 @@ function drawNames() {
     const box = spots.find((spot) => !boxes.some((taken) => overlap(spot, taken)));
     if (!box) return;
     boxes.push(box);
+    const within = (value, low, length) => Math.min(Math.max(value, low), low + length);
+    const rim = [within(place[0], box.left, box.width), within(place[1], box.top, box.height)];
+    if (rim[0] !== place[0] || rim[1] !== place[1]) leaders.push([rim, place]);
     labels.push(element("span", {}, lines.join("\n")));
     labels.at(-1).style.translate = `${box.left}px ${box.top}px`;
   });
   byId("names").replaceChildren(...labels);
+}
+
+function markLeaders(context) {
+  context.beginPath();
+  for (const [from, to] of leaders) {
+    context.moveTo(...from);
+    context.lineTo(...to);
+  }
+  Object.assign(context, { strokeStyle: "#1f2733a0", lineWidth: 1 }).stroke();
 }

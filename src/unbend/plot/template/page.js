@@ -25,12 +25,15 @@ function drawMarks() {
   const [width, height] = [view.width, view.height].map((side) => Math.ceil(side * devicePixelRatio));
   const context = Object.assign(byId("marks"), { width, height }).getContext("2d");
   context.scale(devicePixelRatio, devicePixelRatio);
+  markLeaders(context);
   markPinned(context);
   markLasso(context);
 }
 
+let hasMarked = false; // a page that has only been loaded again leaves the selection in Python alone
 function tellNotebook() {
-  if (data.in_notebook) parent.postMessage(Uint32Array.from(state.marked ?? []), "*");
+  hasMarked ||= state.marked !== null;
+  if (data.in_notebook && hasMarked) parent.postMessage(Uint32Array.from(state.marked ?? []), "*");
 }
 
 // In the order in which they must run.
@@ -46,7 +49,7 @@ const STEPS = new Map([
   [drawDots, ["rows", "color", "view"]],
   [countNamedRows, ["rows"]],
   [drawNames, ["rows", "view"]],
-  [drawMarks, ["pin", "view", "marks"]],
+  [drawMarks, ["rows", "pin", "view", "marks"]],
   [tellNotebook, ["rows"]],
 ]);
 

@@ -52,7 +52,7 @@ function stepThroughPlace(step) {
 
 // For each of the others, how many rows the map puts nearer to the row.
 function mapRanks(row, others) {
-  const squared = (other) => (xs[other] - xs[row]) ** 2 + (ys[other] - ys[row]) ** 2;
+  const squared = (other) => (xs[other] - xs[row]) ** 2 + (data.n_axes - 1) * (ys[other] - ys[row]) ** 2;
   const [limits, ranks] = [others.map(squared), others.map(() => 0)];
   const furthest = Math.max(...limits.filter(isFinite));
   for (let i = 0; i < placed.length; i++) {

@@ -27,7 +27,8 @@ function matchTest(column, query) {
   const [texts, codes] = column.texts ? [column.texts, column.values] : [column.labels, column.codes];
   column.folded ??= texts.map(folded);
   const hits = new Uint8Array(texts.length + 1);
-  column.folded.forEach((text, i) => (hits[i + 1] = text.includes(query)));
+  const words = query.split(/\s+/); // in any order
+  column.folded.forEach((text, i) => (hits[i + 1] = words.every((word) => text.includes(word))));
   return hits.includes(1) ? (row) => hits[codes[row]] : null;
 }
 

@@ -1,6 +1,7 @@
 // The marked rows as a table, below what sets them apart.
 
 const CELLS_AT_ONCE = 1000;
+const FEW_ROWS = 30; // on either side; with fewer, only a stark difference shows
 const LONGEST_CELL = 200; // characters; a click on the row shows all of them
 
 const tableRows = () => Math.min(50, Math.max(10, Math.floor(CELLS_AT_ONCE / (columns.length + 1))));
@@ -20,8 +21,10 @@ function showTable() {
   const panel = byId("marked");
   panel.hidden = !state.marked;
   if (panel.hidden) return;
-  const found = findings();
-  const verdict = found.length ? "What sets them apart" : "No column sets them apart.";
+  const fewer = Math.min(state.marked.length, state.shown.length - state.marked.length);
+  const found = fewer ? findings() : [];
+  const without = fewer < FEW_ROWS ? "Too few rows to tell what sets them apart." : "No column sets them apart.";
+  const verdict = found.length ? "What sets them apart" : fewer ? without : "These are all the rows that are shown.";
   const label = () => (panel.classList.contains("folded") ? "Show table" : "Hide table");
   const onclick = ({ target }) => {
     panel.classList.toggle("folded");
