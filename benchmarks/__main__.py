@@ -4,7 +4,7 @@ import argparse
 import importlib
 import os
 import platform
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 import psutil
@@ -16,6 +16,7 @@ from benchmarks.pages import update_pages
 
 _SUITES = [
     "fit",
+    "synthetic",
     "transform",
     "startup",
     "threads",
@@ -41,7 +42,10 @@ def _describe_machine() -> None:
     heading("Machine", "hardware", "software")
     vectors = "with" if HAS_AVX512 else "without"
     memory = psutil.virtual_memory().total / 1e9
-    versions = ", ".join(f"{package} {version(package)}" for package in tools.PACKAGES)
+    installed = {one.name: one.version for one in distributions()}
+    versions = ", ".join(
+        f"{name} {installed[name]}" for name in tools.PACKAGES if name in installed
+    )
     row(
         [
             f"{os.cpu_count()} cores of {get_host_cpu_name()}, {vectors} AVX-512; {memory:.0f} GB",

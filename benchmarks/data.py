@@ -63,6 +63,8 @@ def load(name: str, folder: Path, fashion_folder: Path) -> DataSet:
     """Return a data set as float32, which is the fastest input for every tool."""
     if name in _VARIATIONS:
         return replace(load(_VARIATIONS[name][0], folder, fashion_folder), **_VARIATIONS[name][1])
+    if name == "million":
+        return shifted_fashion(fashion_folder, 1_000_000)
     if name == "tf-idf":
         sections = np.array([package["label"] for package in debian_packages(folder)])
         X = sp.csr_matrix(sp.load_npz(folder / "debian_packages_tfidf.npz"), dtype=np.float32)

@@ -76,10 +76,10 @@ def _neighbor_recall(data: DataSet, seeds: int) -> float:
 def run(setup: Setup) -> None:
     for title, names in ("Dense data", data_sets.NAMES), ("Other inputs", data_sets.OTHER_NAMES):
         if chosen := [name for name in names if name in setup.sets]:
-            _table(title, setup.load, chosen, setup.tools, setup.seeds)
+            table(title, setup.load, chosen, setup.tools, setup.seeds)
 
 
-def _table(
+def table(
     title: str, load: Callable[[str], DataSet], names: list[str], tool_names: list[str], seeds: int
 ) -> None:
     columns = "seconds", "x unbend", *tools.STAGES, "peak MB", *SCORES, "torn", "sprawl"
@@ -126,14 +126,14 @@ def _compare(title: str, results: dict[str, dict[str, Any]], recalls: dict[str, 
         *SCORES[1:],
         "unbend loses on",
     )
-    table = []
+    lines = []
     for name, by_tool in results.items():
         ours, peer = by_tool["unbend"], by_tool["peer"]
         gaps = [ours.get(score, np.nan) - peer.get(score, np.nan) for score in SCORES[1:]]
         leads = [peer[time] / ours[time] for time in ("seconds", "held")]
-        table.append((name, [*leads, recalls[name], ours["recall"] / peer["recall"], *gaps]))
-    means = np.ma.masked_invalid([values for _, values in table]).mean(axis=0).filled(np.nan)
-    for name, (lead, held, found, ratio, *gaps) in [*table, ("mean", means)]:
+        lines.append((name, [*leads, recalls[name], ours["recall"] / peer["recall"], *gaps]))
+    means = np.ma.masked_invalid([values for _, values in lines]).mean(axis=0).filled(np.nan)
+    for name, (lead, held, found, ratio, *gaps) in [*lines, ("mean", means)]:
         signed = (None if np.isnan(gap) else f"{gap:+.4f}" for gap in gaps)
         pairs = zip(SCORES, [ratio - 1, *gaps], strict=True)
         losses = ", ".join(score for score, gap in pairs if gap < -_NOISE)

@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
-from benchmarks.data import Setup, shifted_fashion
+from benchmarks.data import Setup
 from benchmarks.harness import heading, isolated, row, timed
 from unbend import stages
 from unbend.clustering.leiden import leiden
@@ -39,9 +39,7 @@ cells.obs.rename_axis("barcode").to_csv(sys.argv[2])
 
 
 def _compare(setup: Setup, name: str) -> list[str]:
-    data = (
-        shifted_fashion(setup.fashion_folder, 1_000_000) if name == "million" else setup.load(name)
-    )
+    data = setup.load(name)
     with stages.start_run() as run:
         for X in data.X[:_WARM_UP_ROWS], data.X:
             graph = stages.fuzzy_affinities(

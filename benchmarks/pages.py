@@ -5,7 +5,10 @@ from pathlib import Path
 
 from benchmarks.harness import TABLES
 
-_PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("benchmarks.md", "scale.md")]
+_PAGES = [
+    Path(__file__).parents[1] / "docs" / name
+    for name in ("benchmarks.md", "measurements.md", "scale.md")
+]
 
 
 def _markdown(table: list[list[str]]) -> str:

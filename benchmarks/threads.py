@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.data import Setup, shifted_fashion
+from benchmarks.data import Setup
 from benchmarks.harness import heading, isolated, row, timed
 
 _MANY = 64  # threads for which the work is cut, when the serial share is measured
@@ -19,8 +19,6 @@ _STAGES = "input", "neighbors", "graph", "start", "layout"
 
 
 def _rows(setup: Setup, name: str) -> tuple[Any, str]:
-    if name == "million":
-        return shifted_fashion(setup.fashion_folder, 1_000_000).X, "euclidean"
     return (data := setup.load(name)).X, data.metric
 
 

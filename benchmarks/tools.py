@@ -6,7 +6,16 @@ from collections import defaultdict
 from typing import Any
 
 NAMES = ["unbend", "peer", "umap-learn", "manifolds-rs"]
-PACKAGES = ["unbend", "umap-learn", "rinnd", "pynndescent", "manifolds-rs", "numba", "scikit-learn"]
+PACKAGES = [
+    "unbend",
+    "umap-learn",
+    "rinnd",
+    "pynndescent",
+    "manifolds-rs",
+    "openTSNE",
+    "numba",
+    "scikit-learn",
+]
 STAGES = ["neighbors", "graph", "start", "layout"]
 
 _umap_seconds: dict[str, float] = defaultdict(float)

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -22,15 +23,46 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def write_cells(folder):
+    """Two kinds of 200 cells, of which only the first expresses G0."""
+    rng, kinds = np.random.default_rng(0), np.arange(400) % 2
+    rates = rng.gamma(0.5, 1, 2500) * rng.lognormal(0, 0.5, (2, 2500))
+    rates[:, 0] = 5, 0
+    folder.mkdir(exist_ok=True)
+    with gzip.open(folder / "matrix.mtx.gz", "wb", compresslevel=1) as file:
+        scipy.io.mmwrite(file, sp.coo_array(rng.poisson(rates[kinds]).T))
+    lines = {
+        "barcodes": [f"c{i}" for i in range(400)],
+        "features": [f"E{i}\tG{i}\tGene Expression" for i in range(2500)],
+    }
+    for name, rows in lines.items():
+        (folder / f"{name}.tsv.gz").write_bytes(gzip.compress("\n".join(rows).encode()))
+
+
+def write_stand_ins(folder):
+    """Files of the same form as the public ones that the tutorials use."""
+    write_cells(folder / "pbmc3k")
+    kinds = np.arange(300) % 3
+    X = np.random.default_rng(0).normal(size=(300, 20)) + 6 * np.eye(20)[kinds]
+    species = np.array(["Adelie", "Gentoo", "Chinstrap"])[kinds]
+    texts = [f"a note on {name}" for name in species]
+    pd.DataFrame({"text": texts, "vector": list(X)}).to_parquet(folder / "texts.parquet")
+    table = pd.DataFrame(X[:, :4]).add_prefix("size").assign(species=species, sex=["m", "f"] * 150)
+    table.to_csv(folder / "penguins.csv", index=False)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
     script = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    commands = [shlex.split(line, comments=True) for line in re.findall(r"(?m)^unbend (.*)", text)]
+    if page.name.startswith("tutorial"):
+        write_stand_ins(tmp_path)
+        assert not any(map(main, commands))
     exec(script, {"__name__": "__main__"})
     if page.name == "command-line.md":
-        for command in re.findall(r"^unbend (.*)", text, re.MULTILINE):
-            assert main(shlex.split(command, comments=True)) == 0, command
+        assert not any(map(main, commands))
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
         linked = page.parent / target if target else page
         assert linked.exists(), target
@@ -84,17 +116,7 @@ def example(name, *arguments):
 
 
 def test_the_single_cell_example_runs(tmp_path):
-    rng, kinds = np.random.default_rng(0), np.arange(400) % 2
-    rates = rng.gamma(0.5, 1, 2500) * rng.lognormal(0, 0.5, (2, 2500))
-    rates[:, 0] = 5, 0
-    with gzip.open(tmp_path / "matrix.mtx.gz", "wb") as file:
-        scipy.io.mmwrite(file, sp.coo_array(rng.poisson(rates[kinds]).T))
-    lines = {
-        "barcodes": [f"c{i}" for i in range(400)],
-        "features": [f"E{i}\tG{i}\tGene Expression" for i in range(2500)],
-    }
-    for name, rows in lines.items():
-        (tmp_path / f"{name}.tsv.gz").write_bytes(gzip.compress("\n".join(rows).encode()))
+    write_cells(tmp_path)
     printed = example("single_cell.py", tmp_path, "--marker", "G0", "-o", tmp_path / "cells.png")
     assert "200 of 400 cells" in printed
     assert imread(tmp_path / "cells.png")[..., :3].std() > 0.02

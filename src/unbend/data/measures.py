@@ -18,12 +18,13 @@ from unbend.runtime.lanes.distance import (
 from unbend.runtime.lanes.functions import power
 from unbend.runtime.lanes.memory import broadcast_column, load
 from unbend.runtime.lanes.ops import maximum
-from unbend.runtime.lanes.vector import ONE, Lanes, depth_of
+from unbend.runtime.lanes.vector import ONE, Depth, Lanes, depth_of
 
 # Rows compared with 16 queries at once: as many running sums as the registers hold.
 TILE = depth_of(8 if WIDE_REGISTERS else 4)
+_MOST_FACTORS = 8  # of a power; each count compiles its own code
 add_column = method_caller("add")
-TINY = 1e-38  # makes 0 / 0 count as 0
+TINY = 2e-38  # makes 0 / 0 count as 0; any less is subnormal, and slow to divide by
 
 
 @inline
@@ -60,6 +61,20 @@ class Powers(NamedTuple):
     def add(self, operands: Any) -> Any:
         x, y, first, second = operands
         return first + power(abs(x - y), self.p), second
+
+
+class WholePowers(NamedTuple):
+    """The same by multiplying, which is many times as fast."""
+
+    factors: Depth  # as many as the power
+    divisor: float = 1.0
+
+    def add(self, operands: Any) -> Any:
+        x, y, first, second = operands
+        product = size = abs(x - y)
+        for _ in range(len(self.factors) - 1):
+            product = product * size
+        return first + product, second
 
 
 class Largest(NamedTuple):
@@ -135,6 +150,12 @@ RATIOS = BrayCurtis, Overlap
 DISCRETE = Unequal, BitOverlap, UnequalBits, Custom  # the mean of their rows need not be a row
 
 
+def powers(p: float) -> Measure:
+    return WholePowers(depth_of(int(p))) if p in range(1, _MOST_FACTORS + 1) else Powers(p)
+
+
 def cost_of(measure: Measure) -> int:
     """Return about how many times as long a column takes as under `Squares`."""
-    return {Squares: 1, Absolutes: 2, Largest: 2, Powers: 30, Custom: 100}.get(type(measure), 5)
+    return {Squares: 1, Absolutes: 2, Largest: 2, WholePowers: 3, Powers: 30, Custom: 100}.get(
+        type(measure), 5
+    )

@@ -212,7 +212,7 @@ class Metric:
         return {
             "manhattan": measures.Absolutes(),
             "chebyshev": measures.Largest(),
-            "minkowski": measures.Powers(self.p),
+            "minkowski": measures.powers(self.p),
             "canberra": measures.Canberra(),
             "braycurtis": measures.BrayCurtis(),
             "hamming": measures.Unequal(float(n_features)),

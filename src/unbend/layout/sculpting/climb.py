@@ -24,20 +24,23 @@ _FINEST_STEP = 1e-3  # for a new row, in mean neighbour distances
 _TINY = 1e-20  # keeps a side of length 0 from dividing; its angle then counts as a right one
 
 
+Move = tuple[int, Any, Any]  # an axis, the row's place along it, and a step
+
+
 class Scratch(NamedTuple):
-    """What stays fixed while one row moves, by vector of neighbours."""
+    """What one row needs as it moves, by vector of neighbours."""
 
     neighbors: Array  # their positions
     arms: Array  # unit vectors from them to their partners
     terms: Array  # the squished part of the squared distance and of the cosine, and the weight
-    axes: Array  # the identity matrix
+    sides: Array  # the whole squared distance, and the whole product with the arm; these do change
 
 
 def new_scratch(relations: Relations, n_components: int) -> Scratch:
     vectors = len(relations.counted) // WIDTH
     neighbors, arms = aligned((2, vectors, n_components, WIDTH), np.float32)
     terms = aligned((vectors, 3, WIDTH), np.float32)
-    return Scratch(neighbors, arms, terms, np.eye(n_components, dtype=np.float32))
+    return Scratch(neighbors, arms, terms, aligned((vectors, 2, WIDTH), np.float32))
 
 
 @inline
@@ -63,14 +66,30 @@ def _prepare(
 
 
 @inline
-def _error(here: Lanes, row: int, relations: Relations, scratch: Scratch) -> Any:
+def _measure_sides(here: Lanes, scratch: Scratch) -> None:
+    for vector in range(len(scratch.terms)):
+        offset = here - load(scratch.neighbors, vector, here)
+        squared, along = dot(offset, offset), dot(offset, load(scratch.arms, vector, here))
+        store(scratch.sides, (vector, 0), squared + load(scratch.terms, (vector, 0), ONE))
+        store(scratch.sides, (vector, 1), along + load(scratch.terms, (vector, 1), ONE))
+
+
+@inline
+def _sides_after(move: Move, vector: int, scratch: Scratch) -> tuple[Lanes, Lanes]:
+    """A step along one axis changes one term of each side, however many axes there are."""
+    axis, value, step = move
+    offset = value - load(scratch.neighbors, (vector, axis), ONE)
+    squared = multiply_add(offset + offset + step, step, load(scratch.sides, (vector, 0), ONE))
+    arm = load(scratch.arms, (vector, axis), ONE)
+    return maximum(squared, _TINY), multiply_add(arm, step, load(scratch.sides, (vector, 1), ONE))
+
+
+@inline
+def _error(move: Move, row: int, relations: Relations, scratch: Scratch) -> Any:
     errors = full(np.float32(0), ONE)
     for vector in range(len(scratch.terms)):
-        at, offset = (row, vector * WIDTH), here - load(scratch.neighbors, vector, here)
-        length = sqrt(dot(offset, offset) + load(scratch.terms, (vector, 0), ONE))
-        along = dot(offset, load(scratch.arms, vector, here)) + load(
-            scratch.terms, (vector, 1), ONE
-        )
+        at, (squared, along) = (row, vector * WIDTH), _sides_after(move, vector, scratch)
+        length = sqrt(squared)
         bend = maximum(load(relations.angles, at, ONE) - arccos(along / length), 0) * (1 / np.pi)
         stretch = length - load(relations.lengths, at, ONE)
         both = multiply_add(bend, bend, stretch * stretch)
@@ -79,23 +98,31 @@ def _error(here: Lanes, row: int, relations: Relations, scratch: Scratch) -> Any
 
 
 @inline
+def _error_at(here: Lanes, row: int, relations: Relations, scratch: Scratch) -> Any:
+    _measure_sides(here, scratch)
+    return _error((0, np.float32(0), np.float32(0)), row, relations, scratch)
+
+
+@inline
 def _climb(
     moving: Array, row: int, step: Any, relations: Relations, scratch: Scratch, depth: Depth
 ) -> int:
     """Step along each axis, forwards or else back, while that helps. Return the sweeps that did."""
-    error = _error(broadcast_row(moving, row, depth), row, relations, scratch)
+    error = _error_at(broadcast_row(moving, row, depth), row, relations, scratch)
     for sweep in range(_MOST_SWEEPS):
         before = error
         for axis in range(len(depth)):
-            here = broadcast_row(moving, row, depth)
-            move = broadcast_row(scratch.axes, axis, depth) * step
+            value = moving[row, axis]
             # Both are computed before either is tested, so that they overlap in the processor.
-            ahead = _error(here + move, row, relations, scratch)
-            behind = _error(here - move, row, relations, scratch)
-            if ahead < error:
-                moving[row, axis], error = moving[row, axis] + step, ahead
-            elif behind < error:
-                moving[row, axis], error = moving[row, axis] - step, behind
+            ahead = _error((axis, value, step), row, relations, scratch)
+            behind = _error((axis, value, -step), row, relations, scratch)
+            if ahead < error or behind < error:
+                taken, error = (step, ahead) if ahead < error else (-step, behind)
+                moving[row, axis] = value + taken
+                for vector in range(len(scratch.terms)):
+                    squared, along = _sides_after((axis, value, taken), vector, scratch)
+                    store(scratch.sides, (vector, 0), squared)
+                    store(scratch.sides, (vector, 1), along)
         if error == before:
             return sweep
     return _MOST_SWEEPS - 1
@@ -162,7 +189,7 @@ def mean_error(
     error = 0.0
     for row in range(len(relations.lengths)):
         _prepare(row, relations, hidden, squish, points, scratch, depth)
-        error += _error(broadcast_row(points, row, depth), row, relations, scratch)
+        error += _error_at(broadcast_row(points, row, depth), row, relations, scratch)
     return error / len(relations.lengths)
 
 
