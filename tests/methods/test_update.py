@@ -265,6 +265,8 @@ def test_models_of_the_same_rows_combine(tmp_path):
     (one * other).save(tmp_path / "model")
     with pytest.raises(ValueError, match="no rows of its own"):
         unbend.load(tmp_path / "model").transform(np.ones((2, 3)))
+    with pytest.raises(ValueError, match="no rows of its own"):
+        (one * other).inverse_transform([[0, 0]])
     with pytest.raises(ValueError, match="same rows"):
         one * unbend.UMAP().fit(curved(50, 3))
 

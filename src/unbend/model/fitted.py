@@ -103,6 +103,7 @@ class FittedMap:
         return KDTree(self.points)
 
     def inverse_transform(self, points: Array) -> Array:
+        self.check_has_rows()
         n, columns = self.points.shape
         if points.shape[1] != columns:
             raise ValueError(f"X has {points.shape[1]} columns, but the map has {columns}.")
