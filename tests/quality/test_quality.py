@@ -322,3 +322,9 @@ def test_torn_is_the_second_largest_piece_of_any_class():
 def test_sprawl_is_the_furthest_row_in_radii_of_the_bulk():
     ring = np.exp(2j * np.pi * np.arange(1000) / 1000).view(float).reshape(-1, 2)
     assert unbend.quality.sprawl(np.vstack([ring, [[7, 0]]])) == pytest.approx(7, rel=0.01)
+
+
+def test_unrolled_refuses_a_map_of_other_rows():
+    sheet = np.random.default_rng(0).random((50, 2))
+    with pytest.raises(ValueError, match="40 rows, but the embedding has 50"):
+        unbend.quality.unrolled(sheet[:40], sheet)

@@ -74,6 +74,8 @@ def unrolled(sheet: Any, embedding: Any) -> float:
     """
     from scipy.stats import spearmanr  # only here: it is slow to import
 
+    if len(sheet) != len(embedding):
+        raise ValueError(f"sheet has {len(sheet)} rows, but the embedding has {len(embedding)}.")
     pairs = np.random.default_rng(0).integers(0, len(sheet), (2, _PAIRS))
     true, shown = (
         MapDistances(np.asarray(points, float)).between(*pairs) for points in (sheet, embedding)
