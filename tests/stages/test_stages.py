@@ -8,6 +8,7 @@ from helpers import same_bits, vote
 
 import unbend
 from unbend import stages
+from unbend.graph import gaussian
 
 
 @pytest.fixture
@@ -69,6 +70,23 @@ def test_each_term_moves_the_map_its_own_way(parts, device):
     assert (
         np.abs(laid_out(parts, [*USUAL, stages.Anchor(start, 100)], device) - start).mean() < 0.05
     )
+
+
+def perplexity_weights(X):
+    with stages.start_run() as run:
+        return stages.perplexity_affinities(stages.find_neighbors(X, 15, run), run, 5).weights
+
+
+@pytest.mark.parametrize("unit", [2.0**-700, 2.0**700])
+def test_the_perplexitys_weights_do_not_depend_on_the_unit(digits, unit):
+    X = digits[0][:100].astype(float)
+    assert same_bits(perplexity_weights(X * unit), perplexity_weights(X))
+
+
+def test_a_row_without_neighbours_reads_no_length(monkeypatch):
+    monkeypatch.setattr(gaussian, "_square_gaps", gaussian._square_gaps.py_func)  # checks bounds
+    with pytest.warns(UserWarning, match="only 1 distinct"):
+        assert not len(perplexity_weights(np.ones((1, 3))))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ der Maaten and Hinton 2008).
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from unbend.graph.edges import Graph, both_ways, either_way
 from unbend.graph.fuzzy import bisect, by_row, membership
 from unbend.index.rows import NeighborLists
 from unbend.runtime.arrays import Array, aligned
-from unbend.runtime.jit import inline, kernel
+from unbend.runtime.jit import kernel
 from unbend.runtime.lanes.functions import log
 from unbend.runtime.lanes.memory import load, store
 from unbend.runtime.lanes.ops import maximum, multiply_add, sqrt
@@ -45,22 +44,17 @@ def gaussian_graph(lists: NeighborLists, sigmas: Array, workers: Workers) -> Gra
     return either_way(lists, weights, workers)
 
 
-@inline
-def _square(distance: Any) -> Any:
-    return np.float64(distance) * distance
-
-
 @kernel
-def _square_gaps(lo: int, hi: int, distances: Array, gaps: Array) -> None:
-    """Write by how much each squared distance exceeds the least, in units of the row's mean."""
+def _square_gaps(lo: int, hi: int, lengths: Array, gaps: Array) -> None:
+    """Write by how much each squared length exceeds the least, in units of the row's mean."""
     for row in range(lo, hi):
-        own, count, total = distances[row], 0, 0.0
-        least = _square(own[0])
+        own, count, total = lengths[row], 0, 0.0
+        least = np.float64(own[0]) ** 2 if len(own) else 0.0
         while count < len(own) and own[count] < np.inf:
-            total += _square(own[count]) - least
+            total += np.float64(own[count]) ** 2 - least
             count += 1
         for slot in range(len(own)):
-            gap = _square(own[slot]) - least
+            gap = float(np.float64(own[slot]) ** 2 - least)
             gap = gap * count / total if total > 0 else 0.0
             gaps[row // WIDTH, slot, row % WIDTH] = gap if slot < count else _VAST
 
@@ -85,13 +79,11 @@ def _to_chances(lo: int, hi: int, gaps: Array, entropy: float) -> None:
             store(gaps, (tile, slot), membership(load(gaps, (tile, slot), ONE), low, high) / total)
 
 
-def perplexity_graph(
-    lists: NeighborLists, distances: Array, perplexity: float, workers: Workers
-) -> Graph:
-    """Return t-SNE's joint chances, times the number of rows. `distances` are the lists'."""
-    n, k = distances.shape
+def perplexity_graph(lists: NeighborLists, perplexity: float, workers: Workers) -> Graph:
+    """Return t-SNE's joint chances, times the number of rows."""
+    n, k = lists.lengths.shape
     gaps = aligned((-(-n // WIDTH), k, WIDTH), np.float32)
-    workers.run(_square_gaps, n, block_rows(16 * k), distances, gaps)
-    block = max(1, block_rows(16 * _BISECTIONS * k) // WIDTH)
+    workers.run(_square_gaps, n, block_rows(16 * k), lists.lengths, gaps)
+    block = block_rows(16 * _BISECTIONS * k) // WIDTH
     workers.run(_to_chances, len(gaps), block, gaps, math.log(perplexity))
     return both_ways(lists, by_row(gaps, n, workers), lambda out, back: (out + back) / 2, workers)

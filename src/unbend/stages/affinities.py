@@ -63,5 +63,4 @@ def perplexity_affinities(neighbors: NeighborGraph, run: Run, perplexity: float 
     lists, space = neighbors.lists, neighbors.data.space
     with run.progress.stage("graph"):
         lists = lists if neighbors.precomputed else connected(lists, space, None)
-        distances = lists.lengths if neighbors.precomputed else space.distances(lists.lengths)
-        return perplexity_graph(lists, distances, float(perplexity), run.workers)
+        return perplexity_graph(lists, float(perplexity), run.workers)
