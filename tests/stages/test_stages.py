@@ -72,6 +72,18 @@ def test_each_term_moves_the_map_its_own_way(parts, device):
     )
 
 
+def test_a_rescaled_anchor_reads_its_homes_anew_for_each_layout(parts):
+    terms = [*USUAL, stages.Anchor(homes := parts[2].copy(), 1, rescaled=True)]
+    first = laid_out(parts, terms, n_epochs=5)
+    homes *= 4
+    assert same_bits(laid_out(parts, terms, n_epochs=5), first)
+
+
+def test_an_anchor_takes_its_homes_as_a_list(parts):
+    given, listed = ([*USUAL, stages.Anchor(homes, 1)] for homes in (parts[2], parts[2].tolist()))
+    assert same_bits(laid_out(parts, listed, n_epochs=5), laid_out(parts, given, n_epochs=5))
+
+
 def perplexity_weights(X):
     with stages.start_run() as run:
         return stages.perplexity_affinities(stages.find_neighbors(X, 15, run), run, 5).weights
@@ -97,6 +109,7 @@ def test_a_row_without_neighbours_reads_no_length(monkeypatch):
         ([*USUAL, stages.Force(lambda points: points * np.nan)], {}, "NaN"),
         ([*USUAL, stages.Density(np.zeros(3))], {}, "3 radii"),
         ([*USUAL, stages.Force(abs)], {"optimizer": "sgd"}, "plain Pull"),
+        ([*USUAL, stages.Anchor(np.full((600, 2), np.nan), 0)], {}, "homes"),
     ],
 )
 def test_unfit_terms_are_named(parts, terms, options, message):

@@ -38,6 +38,12 @@ def _centre_and_size(points: Array) -> tuple[Array, float]:
     return axes.mean(axis=1), float(np.sqrt(axes.var(axis=1).sum()))
 
 
+def _rescale_homes(own_centre: Array, own_size: float, epoch: Epoch) -> None:
+    centre, size = _centre_and_size(epoch.positions.points())
+    factor = size / (own_size or 1)
+    epoch.framing = np.float32(factor), (centre - factor * own_centre).astype(np.float32)
+
+
 class Term(Protocol):
     def add_to(self, objective: "Objective") -> None: ...
 
@@ -106,19 +112,8 @@ class Anchor:
     def add_to(self, objective: "Objective") -> None:
         objective.anchors.append(self)
         if self.rescaled:
-            objective.adjustments.append(self._rescale)
-
-    @functools.cached_property
-    def _frame(self) -> tuple[Array, float]:
-        return _centre_and_size(np.asarray(self.homes))
-
-    def _rescale(self, epoch: Epoch) -> None:
-        (own_centre, own_size), (centre, size) = (
-            self._frame,
-            _centre_and_size(epoch.positions.points()),
-        )
-        factor = size / (own_size or 1)
-        epoch.framing = np.float32(factor), (centre - factor * own_centre).astype(np.float32)
+            frame = _centre_and_size(as_map(self.homes, "homes"))
+            objective.adjustments.append(functools.partial(_rescale_homes, *frame))
 
 
 @dataclass(frozen=True)
@@ -166,7 +161,7 @@ class Objective:
         return tiles if factor == 1 else tiles._replace(weights=tiles.weights * factor)
 
     def homes(self, start: Array) -> Array:
-        return start if self.anchor is None else self.anchor.homes
+        return start if self.anchor is None else np.asarray(self.anchor.homes, np.float32)
 
     def holds(self) -> Array:
         """Return the anchor's strength for each row, or one for all. -1 stands for infinity."""

@@ -56,8 +56,8 @@ class Layout:
         start, self.epoch, self.n_epochs = np.ascontiguousarray(start, np.float32), 0, n_epochs
         if start.ndim != 2 or len(start) != len(graph) or not np.isfinite(start).all():
             raise ValueError(f"The start must hold finite positions of {len(graph)} indexed rows.")
-        if np.shape(objective.homes(start)) != start.shape:
-            raise ValueError(f"The anchor's homes must have the start's shape, {start.shape}.")
+        if (homes := objective.homes(start)).shape != start.shape or not np.isfinite(homes).all():
+            raise ValueError(f"The anchor needs finite homes of the start's shape, {start.shape}.")
         if len(objective.holds()) not in (1, len(graph)):
             raise ValueError(
                 f"The anchor needs one strength, or one for each of {len(graph)} rows."
