@@ -119,6 +119,16 @@ def test_a_partitioned_fit_is_as_good_and_knows_its_rows(
         assert ours > theirs - 0.02
 
 
+def test_a_partitioned_tsne_heeds_metric_params(client, small_blocks):
+    X, keywords = curved(2000, 8), {"p": 1, "w": np.r_[np.ones(3), np.full(5, 1e-3)]}
+    array = da.from_array(X, (700, 8))
+    model, same = (
+        unbend.dask.fit(unbend.TSNE(metric="minkowski", max_iter=50, **{name: keywords}), array)
+        for name in ("metric_params", "metric_kwds")
+    )
+    assert same_bits(model.embedding_, same.embedding_)
+
+
 def test_scattered_neighbours_are_found_whatever_the_shards(client, small_blocks, monkeypatch):
     X = np.random.default_rng(0).normal(size=(5000, 24)).astype(np.float32)
     model = unbend.dask.fit(unbend.UMAP(n_epochs=10), da.from_array(X, (800, 24)))

@@ -58,12 +58,13 @@ def _block_bytes(client: Any) -> int:
 
 def _check_partitionable(settings: MethodSettings, array: Any) -> None:
     metric, is_exact = settings.metric, settings.nn_method not in ("auto", "approximate")
+    keywords = settings.search_options()["metric_kwds"]
     obstacles = {
         f"{settings.estimator} needs every row at hand": settings.needs_all_rows,
         "Sparse chunks are not partitioned": sp.issparse(meta_from_array(array)),
         f"metric={metric!r} is not partitioned": metric in BINARY,
         f"metric={metric!r} needs its metric_kwds, which a sample would misjudge": (
-            metric in ("seuclidean", "mahalanobis") and not settings.metric_kwds
+            metric in ("seuclidean", "mahalanobis") and not keywords
         ),
         "output_dens needs every row at hand": getattr(settings, "output_dens", False),
         "Only the approximate search is partitioned": is_exact,
@@ -80,9 +81,8 @@ def _stored_sample(array: Any, drawn: Array, settings: MethodSettings, run: Run)
     X = gathered(array, drawn)
     for row in np.flatnonzero(~np.isfinite(X).all(axis=1))[:1]:
         check_finite(X[row : row + 1], drawn[row])
-    space, rows = DenseSpace.fit(
-        X, Metric.of(settings.metric, settings.metric_kwds, X), run.workers
-    )
+    metric = Metric.of(settings.metric, settings.search_options()["metric_kwds"], X)
+    space, rows = DenseSpace.fit(X, metric, run.workers)
     rows, places = drop_repeats(rows, run.workers)
     return IndexedRows(space, ExactIndex(rows, space.measure), places)
 
