@@ -302,3 +302,15 @@ def test_a_model_of_some_columns_of_a_bare_matrix_takes_that_matrix_again(run):
     run("embed X.npy --carry column_2 -o map.csv --save-model model")
     run("transform model X.npy -o again.csv")
     assert same_bits(points("again.csv"), points("map.csv"))
+
+
+def test_metric_params_are_saved_and_scored_with(run):
+    X, keywords = curved(120, 4), {"V": np.array([1e-3, 1, 1e3, 1e3])}
+    model = unbend.TSNE(metric="seuclidean", metric_params=keywords, max_iter=20).fit(X)
+    model.save("m.unbend")
+    np.testing.assert_equal(unbend.load("m.unbend").metric_params, keywords)
+    np.save("x.npy", X)
+    np.save("m.npy", model.embedding_)
+    scores = json.loads(run("score x.npy m.npy --model m.unbend --json -q"))
+    expected = unbend.quality.report(X / np.sqrt(keywords["V"]), model.embedding_).recall.value
+    assert scores["recall"]["value"] == pytest.approx(expected, abs=0.005)

@@ -61,7 +61,11 @@ def _input(
     if len(blocks) > 1 and rows.genes:
         rows = replace(rows, genes=lambda: joined([b.rows.genes() for b in blocks if b.rows.genes]))
     rows = replace(rows, columns=annotations(arguments.annotations, rows, say) | rows.columns)
-    own = {name: fitted.parameters.get(name) for name in ("metric", "metric_kwds")}
+    stored = fitted.parameters.get
+    own = {
+        "metric": stored("metric"),
+        "metric_kwds": stored("metric_params") or stored("metric_kwds"),
+    }
     return Prepared(rows, blocks[0].preparation), metric if arguments.metric else own
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from unbend.index.precomputed.neighbors import as_arrays, has_neighbors
 from unbend.runtime.archive import Archive
 
+_KEYWORDS = "metric_kwds", "metric_params"  # dicts that may hold arrays
+
 
 def parameter_entries(parameters: dict[str, Any]) -> dict[str, Any]:
     entries = {f"parameters.{name}": value for name, value in parameters.items()}
@@ -18,10 +20,10 @@ def parameter_entries(parameters: dict[str, Any]) -> dict[str, Any]:
         entries["parameters.pins"] = np.asarray(pins, np.float64)
     if np.ndim(strength := parameters.get("pin_strength", 0)):
         entries["parameters.pin_strength"] = np.asarray(strength, np.float64)
-    if keywords := parameters.get("metric_kwds"):
-        entries["parameters.metric_kwds"] = list(keywords)
-        for name, value in keywords.items():
-            entries[f"metric_kwds.{name}"] = np.asarray(value, float) if np.ndim(value) else value
+    for key in filter(parameters.get, _KEYWORDS):
+        entries[f"parameters.{key}"] = list(parameters[key])
+        for name, value in parameters[key].items():
+            entries[f"{key}.{name}"] = np.asarray(value, float) if np.ndim(value) else value
     if "callback" in parameters:
         epochs = np.asarray(parameters["callback_epochs"]).tolist()
         entries |= {"parameters.callback": None, "parameters.callback_epochs": epochs}
@@ -42,10 +44,9 @@ def parameters_from(archive: Archive) -> dict[str, Any]:
     if parameters.get("preprocessor") is not None:
         archive.value("parameters.preprocessor", dict)
         archive.value("prepare", str)
-    if isinstance(keywords := parameters.get("metric_kwds"), list):
-        parameters["metric_kwds"] = {
-            name: archive.value(f"metric_kwds.{name}", object) for name in keywords
-        }
+    for key in _KEYWORDS:
+        if isinstance(names := parameters.get(key), list):
+            parameters[key] = {name: archive.value(f"{key}.{name}", object) for name in names}
     if "precomputed_knn" in parameters and "knn.indices" in archive:
         parts = "knn.indices", "knn.distances"
         parameters["precomputed_knn"] = tuple(archive.value(part, np.ndarray) for part in parts)
