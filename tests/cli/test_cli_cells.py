@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import scanpy as sc
 import scipy.sparse as sp
-from helpers import cell_counts, points, same_bits, vote
+from helpers import cell_counts, curved, points, same_bits, vote
 from sklearn.neighbors import KNeighborsClassifier
 
 import unbend
@@ -128,6 +128,21 @@ def test_a_umap_is_drawn_rather_than_the_places_in_the_tissue(tmp_path):
     maps = {"spatial": np.zeros((5, 2)), "X_a": np.zeros((5, 2)), "X_umap_2": np.ones((5, 2))}
     anndata.AnnData(np.zeros((5, 1)), obsm=maps).write_h5ad(tmp_path / "a.h5ad")
     assert read_map(str(tmp_path / "a.h5ad"), Options(say=silence))[0].all()
+
+
+def test_the_map_that_embed_added_is_scored_rather_than_an_older_one(run):
+    X = curved(120, 5)
+    old = np.random.default_rng(0).normal(size=(120, 2))
+    anndata.AnnData(X, obsm={"X_umap": old}).write_h5ad("a.h5ad")
+    run("embed a.h5ad --method tsne --max-iter 20 -o m.h5ad --save-model m.unbend")
+    run("transform m.unbend a.h5ad -o m.csv")
+    new = anndata.read_h5ad("m.h5ad").obsm["X_tsne"]
+    assert "X_tsne" in run("score a.h5ad m.h5ad")
+    for given in "m.h5ad", "m.csv --model m.unbend":
+        run(f"score a.h5ad {given} -o s.h5ad")
+        maps = anndata.read_h5ad("s.h5ad").obsm
+        assert same_bits(maps["X_umap"], old)
+        np.testing.assert_allclose(maps["X_tsne"], new, atol=1e-5)
 
 
 def test_a_query_that_was_normalised_otherwise_is_noticed(run):

@@ -13,12 +13,14 @@ from unbend.cli.files import Say, check_outputs, source_of, speaker
 from unbend.cli.prepare import Prepared, load_input, spread_out
 from unbend.cli.transform import blocks_for
 from unbend.io.columns import alike, column_named
+from unbend.io.formats.packed import suffix_of
 from unbend.io.joining import annotations, disagreeing
 from unbend.io.maps import read_map
 from unbend.io.read import PIPE, naming, read
 from unbend.io.rows import Options, Rows, joined, silence
 from unbend.io.write import FORMATS, MAP_KEYS, Mapped, write
 from unbend.model.file import read_map_file
+from unbend.model.fitted import FittedMap
 from unbend.preprocessing.categories import coded
 from unbend.runtime.arrays import Array
 from unbend.runtime.text import listed
@@ -49,13 +51,12 @@ def _group(request: str, *places: Rows) -> Array:
 
 
 def _input(
-    arguments: argparse.Namespace, carried: list[str], say: Say
+    arguments: argparse.Namespace, fitted: FittedMap | None, carried: list[str], say: Say
 ) -> tuple[Prepared, dict[str, Any]]:
     """Return the input as it was mapped, and the metric."""
     metric = {"metric": arguments.metric or "euclidean"}
-    if arguments.model is None:
+    if fitted is None:
         return load_input(arguments, None, carried, say), metric
-    fitted = read_map_file(arguments.model)
     blocks = list(blocks_for(fitted, arguments, say))
     rows = joined([block.rows for block in blocks])
     if len(blocks) > 1 and rows.genes:
@@ -90,8 +91,13 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("The scores go to standard output, so -o needs a file.")
     say = speaker(arguments)
     points, beside, ours = read_map(arguments.map, Options(say=silence))
+    fitted = None if arguments.model is None else read_map_file(arguments.model)
+    key = MAP_KEYS[fitted.method if fitted else "UMAP"]
+    if suffix_of(arguments.map) == ".h5ad":
+        key = str(beside.source.part)
+        say(f"Scoring the map in {key}.")
     # What `embed` carried to its output was not among the features.
-    data, metric = _input(arguments, list(beside.columns) if ours else [], say)
+    data, metric = _input(arguments, fitted, list(beside.columns) if ours else [], say)
     if arguments.labels:
         _check_not_mapped(arguments.labels, data.rows)
     if len(points) != len(data.rows):
@@ -114,9 +120,7 @@ def run(arguments: argparse.Namespace) -> None:
         extras = {"reliability": spread_out(report.reliability, used, len(points))}
         columns = {n: c for n, c in (data.rows.columns | beside.columns).items() if n not in extras}
         rows = replace(data.rows, columns=columns)
-        write(
-            arguments.output, [Mapped(rows, points, extras)], source_of(arguments), MAP_KEYS["UMAP"]
-        )
+        write(arguments.output, [Mapped(rows, points, extras)], source_of(arguments), key)
         say(f"Wrote {arguments.output}, with each row's reliability.")
     if arguments.json:
         found = {"markers": [marker._asdict() for marker in markers]} if markers else {}

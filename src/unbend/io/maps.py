@@ -13,7 +13,7 @@ from unbend.io.numbers import NumberReader
 from unbend.io.read import naming, read
 from unbend.io.roles import check_numbers
 from unbend.io.rows import AXIS, Options, Rows, silence
-from unbend.io.write import MAP_KEYS
+from unbend.io.write import MAP_KEYS, NEWEST_MAP
 from unbend.runtime.arrays import Array
 from unbend.runtime.text import listed
 
@@ -21,7 +21,9 @@ _MOST_AXES = 3  # of a table that does not name its coordinates
 
 
 def _likeliest_map(path: Path) -> str:
-    obsm = open_h5ad(path).obsm
+    obsm = (adata := open_h5ad(path)).obsm
+    if (newest := adata.file.attrs.get(NEWEST_MAP)) in obsm:
+        return str(newest)
     keys = [key for key in obsm if key in MAP_KEYS.values() or obsm[key].shape[1:] in ((2,), (3,))]
     if not keys:
         raise ValueError("Its obsm holds no map.")

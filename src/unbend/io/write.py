@@ -35,6 +35,7 @@ MAP_KEYS = {  # in `obsm`, by estimator
     "ManifoldSculpting": "X_sculpting",
     "Isomap": "X_isomap",
 }
+NEWEST_MAP = "unbend-map"  # an attribute of an h5ad file: the key of the map that was added last
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,7 @@ def _write_h5ad(path: str, blocks: Iterable[Mapped], source: str, key: str, exte
                 key_in_file = name.replace("/", "_")  # a slash is a folder in HDF5
                 adata.obs[key_in_file] = beside[name].values
             adata.add({"obs": adata.obs, f"obsm/{key}": whole.points})
+            adata.file.attrs[NEWEST_MAP] = key
             if extend is not None:
                 extend(adata)
 
