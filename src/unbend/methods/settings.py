@@ -3,9 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
-from unbend.data.checks import MOST_COMPONENTS, as_map, as_matrix
+from unbend.data.checks import MOST_COMPONENTS, as_map
 from unbend.data.footprint import Footprint
-from unbend.data.sample import dense
 from unbend.graph.edges import Graph
 from unbend.graph.export import FittedWeights
 from unbend.model.fitted import FittedMap
@@ -73,11 +72,7 @@ class MethodSettings:
         data, n_others = neighbors.data, max(1, neighbors.lists.indices.shape[1])
         made = data, points, placer, n_others, neighbors.novelty_scale, n_pieces, report or {}
         affinities = None if graph is None else FittedWeights.of(graph, data)
-        # A callback has done its work, and would keep the map from being pickled.
-        kept = {name: None if name == "callback" else x for name, x in self.parameters().items()}
-        if kept.get("pins") is not None:  # an update reads them again
-            kept["pins"] = dense(as_matrix(kept["pins"])).astype(float)
-        return FittedMap(self.estimator, kept, *made, run.progress.seconds, affinities)
+        return FittedMap(self.estimator, self.parameters(), *made, run.progress.seconds, affinities)
 
 
 @dataclass(frozen=True)

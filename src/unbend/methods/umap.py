@@ -256,6 +256,8 @@ def _fitted(
     report["n_epochs"] = plan.n_epochs
     if settings.output_dens:
         report |= local_radii(neighbors, points, run)
-    fitted = settings.fitted_map(neighbors, points, placer, graph.n_pieces, run, report, graph)
+    # A callback would keep the map from being pickled. An update reads the pins again.
+    kept = replace(settings, callback=None, pins=settings.pin_points())
+    fitted = kept.fitted_map(neighbors, points, placer, graph.n_pieces, run, report, graph)
     lists = None if neighbors.precomputed else neighbors.lists
     return replace(fitted, growth=Growth(lists, len(points), targets))

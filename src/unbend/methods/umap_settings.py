@@ -82,11 +82,10 @@ class UmapSettings(FuzzySettings):
 
     def check_against(self, X: Any) -> None:
         super().check_against(X)
-        if self.pins is None:
+        if (pins := self.pin_points()) is None:
             return
         if self.optimizer == "sgd":
             raise ValueError("pins need optimizer='adam'.")
-        pins = dense(as_matrix(self.pins, "pins")).astype(float)
         as_map(
             np.where(np.isnan(pins).all(axis=1, keepdims=True), 0, pins),
             "pins",
@@ -96,12 +95,15 @@ class UmapSettings(FuzzySettings):
         if strengths.shape not in ((), X.shape[:1]) or not (strengths >= 0).all():
             raise ValueError("pin_strength must be one number of at least 0, or one for each row.")
 
+    def pin_points(self) -> Array | None:
+        return None if self.pins is None else dense(as_matrix(self.pins, "pins")).astype(float)
+
     def homes(self, places: Array) -> Homes | None:
         """Return the pins of the distinct rows."""
-        if self.pins is None:
+        if (pins := self.pin_points()) is None:
             return None
-        pins, strength = dense(as_matrix(self.pins)).astype(float), self.pin_strength
-        homes = Homes.of(pins, np.inf if strength is None else np.asarray(strength, float), places)
+        strength = np.inf if self.pin_strength is None else np.asarray(self.pin_strength, float)
+        homes = Homes.of(pins, strength, places)
         if (np.abs(np.float32(pins) - homes.points[places]) > 0)[homes.held[places]].any():
             warn("Equal rows of X have different pins; all take the first of the firmest.")
         return homes if homes.held.any() else None
