@@ -64,7 +64,7 @@ def _table(file: Any, options: Options, stack: ExitStack) -> Iterator[Rows]:
     """Tell the kind of a table by its first bytes, so that a pipe works as a file does."""
     head = file.peek(_HEAD_BYTES)[:_HEAD_BYTES]
     if head.startswith(arrow.MARKS):
-        return arrow.read_arrow([packed.seekable(file)], options)
+        return arrow.read_arrow([packed.seekable(file)])
     if is_workbook(file):
         return read_workbook(packed.seekable(file), options)
     if options.encoding == Options.encoding and _is_binary(head):
@@ -81,8 +81,8 @@ def _blocks(path: Path | None, options: Options, stream: bool, stack: ExitStack)
     """Without a path, read standard input."""
     if path is not None and path.is_dir():
         if parts := arrow.parts_in(path):
-            return with_vectors(arrow.read_arrow(parts, options, path), options)
-        rows = tenx.read_folder(path, options)
+            return with_vectors(arrow.read_arrow(parts, path), options)
+        rows = tenx.read_folder(path)
     else:
         raw = sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
         file = packed.decompressed(raw)

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from unbend.io.rows import BLOCK_VALUES, Columns, Options, Rows, unique_names
+from unbend.io.rows import BLOCK_VALUES, Columns, Rows, unique_names
 from unbend.runtime.text import listed, natural_key
 
 MARKS = _PARQUET, _FEATHER, _STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
@@ -71,9 +71,7 @@ def _index(schema: Any, first: int, count: int) -> Columns:
     return index
 
 
-def read_arrow(
-    parts: Sequence[Any], options: Options, folder: Path | None = None
-) -> Iterator[Rows]:
+def read_arrow(parts: Sequence[Any], folder: Path | None = None) -> Iterator[Rows]:
     """`parts` are one open file, or the paths in a folder, where `year=2020/` adds a column."""
     done, names = 0, None
     for part in parts:

@@ -74,7 +74,7 @@ def _records(path: Path) -> list[list[str]]:
         return [line.split("\t") for line in stream.read().decode("utf-8-sig").splitlines() if line]
 
 
-def read_folder(folder: Path, options: Options) -> Rows:
+def read_folder(folder: Path) -> Rows:
     matrix = sp.csr_array(matrix_market(_member(folder, "matrix.mtx")).T)
     barcodes = [record[0] for record in _records(_member(folder, "barcodes.tsv"))]
     features = _records(_member(folder, "features.tsv", "genes.tsv"))
