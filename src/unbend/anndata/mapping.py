@@ -93,7 +93,8 @@ def ingest(
         compared = jointly_reduced(*sides)
     scores = mismatch(*compared, n_jobs)
     trust = np.where(scores > 1, _UNMATCHED_CONFIDENCE / scores.clip(1), 1)
-    points, columns = model.transform(new), {"novelty": model.novelty(new), "unmatched": scores > 1}
+    points, novelty = model.transform(new, return_novelty=True)
+    columns = {"novelty": novelty, "unmatched": scores > 1}
     if names:
         voters = nearest_neighbors(
             known, n_neighbors, **search, n_jobs=n_jobs, device=device
