@@ -22,7 +22,7 @@ PARAMETERS: dict[str, tuple[type, str]] = {
     "min_dist": (float, "both UMAPs: how closely points may pack"),
     "spread": (float, "umap: the scale of the map"),
     "n_epochs": (int, "both UMAPs: steps of the layout"),
-    "learning_rate": (float, "both UMAPs: the size of those steps"),
+    "learning_rate": (float, "UMAPs, tsne: the size of the layout's steps"),
     "repulsion_strength": (float, "both UMAPs: more keeps neighbours, less parts clusters"),
     "init": (str, "UMAPs, tsne: landmark, spectral, pca or random; sculpting: geodesic or pca"),
     "perplexity": (float, "tsne: about how many neighbours a row attends to (default: 30)"),
