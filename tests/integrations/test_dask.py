@@ -85,6 +85,12 @@ def test_transform_is_lazy_and_ships_the_model_once_to_a_worker(client, X, model
     assert sorted(client.run(receipts).values()) in ([0, 0], [0, 1])
 
 
+def test_a_combined_map_places_no_rows(X):
+    one = unbend.UMAP(n_epochs=5).fit(X[400:500, :4])
+    with pytest.raises(ValueError, match="no rows of its own"):
+        unbend.dask.transform(one * one, da.from_array(X[:, :4]))
+
+
 def test_frames_parquet_zarr_and_sparse_chunks_work(client, X, tmp_path, small_blocks):
     frame = pd.DataFrame(X[:3000]).add_prefix("c")
     dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path / "parquet")

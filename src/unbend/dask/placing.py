@@ -55,6 +55,7 @@ def transform(model: Any, array: Any) -> Any:
     else:
         check_not_overridden(model, "transform")
         fitted, device = model.map_, model.device
+    fitted.check_has_rows()
     if getattr(fitted.preparation, "levels", None):
         raise ValueError(
             "A model with categories needs frames. Call its own transform on each part."
