@@ -21,6 +21,7 @@ def parts(digits):
 
 CURVE = stages.umap_curve()
 USUAL = [stages.Pull(CURVE), stages.Push(CURVE)]
+STUDENT = stages.StudentCurve()
 
 
 def laid_out(parts, terms, device="cpu", n_epochs=60, **options):
@@ -109,6 +110,9 @@ def test_a_row_without_neighbours_reads_no_length(monkeypatch):
         ([*USUAL, stages.Force(lambda points: points * np.nan)], {}, "NaN"),
         ([*USUAL, stages.Density(np.zeros(3))], {}, "3 radii"),
         ([*USUAL, stages.Force(abs)], {"optimizer": "sgd"}, "plain Pull"),
+        ([stages.Pull(STUDENT)], {"optimizer": "sgd"}, "one umap_curve"),
+        ([stages.Pull(stages.umap_curve(0.5)), USUAL[1]], {"optimizer": "sgd"}, "one umap_curve"),
+        ([stages.Pull(STUDENT), stages.NormalizedPush([4, 2, 1])], {}, "each of 60 epochs"),
         ([*USUAL, stages.Anchor(np.full((600, 2), np.nan), 0)], {}, "homes"),
     ],
 )

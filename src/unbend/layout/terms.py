@@ -54,7 +54,7 @@ class Pull:
 
     Parameters
     ----------
-    curve : the result of `umap_curve`
+    curve : the result of `umap_curve`, or a `StudentCurve`
     strength : float, default=1.0
     """
 
@@ -71,7 +71,7 @@ class Push:
 
     Parameters
     ----------
-    curve : the result of `umap_curve`
+    curve : the result of `umap_curve`, or a `StudentCurve`
     strength : float, default=1.0
     sample_rate : int, default=5
         UMAP's `negative_sample_rate`.
@@ -153,7 +153,7 @@ class Objective:
         self.push = next(iter(self.pushes), Push(self.pull.curve, 0.0, 0))
         self.curves = self.pull.curve, self.push.curve
         if not {type(curve) for curve in self.curves} <= set(get_args(AnyCurve)):
-            raise ValueError("A curve must come from umap_curve. For another law, add a Force.")
+            raise ValueError("Use umap_curve or StudentCurve. For another law, add a Force.")
 
     def edges(self, tiles: Tiles) -> Tiles:
         """Return the edges at the pull's strength."""

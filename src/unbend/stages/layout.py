@@ -7,6 +7,7 @@ import numpy as np
 
 from unbend.graph.edges import Graph
 from unbend.layout.adam import Optimizer, schedule_of
+from unbend.layout.curve import Curve
 from unbend.layout.sgd import SampledEdges
 from unbend.layout.terms import Objective, Term
 from unbend.runtime.arrays import Array
@@ -25,13 +26,13 @@ class Layout:
     graph : Graph
     start : array of shape (len(graph), n_components)
     terms : list
-        One `Pull`, at most one `Push` and one `Anchor`, and any number of `Force` and `Density`.
+        One `Pull`, at most one `Push` and one `Anchor`, and any number of other terms.
     run : Run
     n_epochs : int, default=200
         The steps shrink towards the last of them.
     learning_rate : float, default=1.0
     optimizer : {"adam", "sgd"}, default="adam"
-        "sgd" takes only a `Pull` and a `Push`.
+        "sgd" takes only a `Pull` and a `Push`, with the same `umap_curve`.
     key : int, optional
         Chooses the repelling rows. By default it is drawn from `run`.
 
@@ -76,6 +77,10 @@ class Layout:
             or objective.pull.strength != 1
         ):
             raise ValueError("optimizer must be 'adam', or 'sgd' for a plain Pull and a Push.")
+        elif (
+            objective.pull.curve != objective.push.curve or type(objective.pull.curve) is not Curve
+        ):
+            raise ValueError("optimizer='sgd' needs one umap_curve for the Pull and the Push.")
         else:
             self._optimizer = SampledEdges(graph, start, objective, n_epochs, learning_rate, key)
 

@@ -148,7 +148,9 @@ class DeviceBackend:
         self, graph: Graph, start: Array, objective: Objective, schedule: Schedule
     ) -> DeviceAdam:
         if objective.adjustments:
-            raise ValueError("Terms other than Pull, Push and Anchor need device='cpu'.")
+            raise ValueError(
+                "Terms other than Pull, Push and an unscaled Anchor need device='cpu'."
+            )
         edges, anchor = self.arrange(graph), (objective.homes(start), objective.holds())
         return DeviceAdam(
             self.device,

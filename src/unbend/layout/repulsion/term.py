@@ -53,6 +53,8 @@ class _Pushing:
     def __call__(self, epoch: Epoch) -> None:
         points, workers = epoch.positions.now[:-1, : len(epoch.positions.depth)], epoch.workers
         if not epoch.number:
+            if np.shape(self._term.exaggeration) not in ((), (1,), (epoch.count,)):
+                raise ValueError(f"Give one exaggeration, or one for each of {epoch.count} epochs.")
             self._sums = PairSums(points.shape, self._term.angle)
             self._weight = float(epoch.edges.degrees.sum(dtype=float))
             self._exaggerations = np.broadcast_to(self._term.exaggeration, epoch.count)
