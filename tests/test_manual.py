@@ -56,12 +56,14 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
     script = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    commands = [shlex.split(line, comments=True) for line in re.findall(r"(?m)^unbend (.*)", text)]
+    shell = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    commands = [shlex.split(line, comments=True) for line in re.findall(r"(?m)^unbend (.*)", shell)]
     if page.name.startswith("tutorial"):
         write_stand_ins(tmp_path)
         assert not any(map(main, commands))
     exec(script, {"__name__": "__main__"})
     if page.name == "command-line.md":
+        assert commands
         assert not any(map(main, commands))
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
         linked = page.parent / target if target else page
@@ -84,7 +86,7 @@ def public_callables():
                 for method, function in inspect.getmembers(value, inspect.isroutine):
                     if (
                         method[0] != "_"
-                        and method != "add_to"
+                        and method not in ("add_to", "pull", "push")  # only the engine calls these
                         and (
                             function.__module__ if hasattr(function, "__module__") else ""
                         ).startswith("unbend")

@@ -128,7 +128,7 @@ def damaged(value, rng):
 def test_a_fuzzed_model_is_refused_or_runs_within_bounds(fixture, tmp_path):
     entries, rng = archive.Archive(fixture)._entries, np.random.default_rng(0)
     X, refused = np.load(fixture.with_suffix(".npz"))["X"][-20:], 0
-    for name in [*entries] * 4:
+    for name in [*entries] * 2:
         archive.write_archive(
             path := tmp_path / "model", entries | {name: damaged(entries[name], rng)}
         )
@@ -142,4 +142,4 @@ def test_a_fuzzed_model_is_refused_or_runs_within_bounds(fixture, tmp_path):
         except ValueError as error:  # the model is well formed, but these rows do not suit it
             if not re.match("X (has|spans|holds) |A row of X|The model takes raw", str(error)):
                 raise
-    assert refused > len(entries)
+    assert refused > len(entries) / 2

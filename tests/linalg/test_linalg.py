@@ -59,6 +59,14 @@ def test_a_long_path_has_its_known_spectrum(workers):
     np.testing.assert_allclose(values, 1 - np.cos(np.pi * np.arange(1, 4) / (n - 1)), rtol=1e-5)
 
 
+def test_a_clique_with_nearly_equal_weights_converges(workers):
+    weights = np.triu(1 - 1e-6 * RNG(0).random((420, 420)), 1)
+    values, _ = eigen.laplacian_eigenpairs(
+        sp.csr_array(weights + weights.T), 1, 1e-2, RNG(0), workers
+    )
+    np.testing.assert_allclose(values, 420 / 419, rtol=1e-5)
+
+
 def test_running_out_of_rounds_is_an_error(workers, monkeypatch):
     monkeypatch.setattr(eigen, "_MOST_ROUNDS", 1)
     with pytest.raises(eigen.ConvergenceError, match="residual"):

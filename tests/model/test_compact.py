@@ -140,6 +140,9 @@ def test_bad_input_and_damaged_files_are_named(model, tmp_path):
         with pytest.raises(ValueError, match=message):
             small.transform(X)
     assert np.isfinite(small.transform(np.full((1, 64), 1e90))).all()
+    tiny = unbend.UMAP().fit(curved(100, 3).astype(float) * 1e-250).compact()
+    with pytest.raises(ValueError, match="Row 1 of X is too large"):
+        tiny.transform([[0, 0, 0], [1e90, 0, 0]])
     with pytest.raises(ValueError, match="at least 50 distinct"):
         unbend.UMAP().fit(curved(30, 3)).compact()
     small.save(path := tmp_path / "small")

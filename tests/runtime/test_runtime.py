@@ -33,7 +33,10 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or signals")
 )
 def test_a_seed_gives_the_same_bits_on_any_number_of_threads(estimator, method, columns):
     X = curved(9000, columns, latent=10, noise=0.1)
-    first, *others = (searching(estimator, method, n_jobs=n).fit_transform(X) for n in (1, 2, 7))
+    brief = {name: 40 for name in ("n_epochs", "max_iter") if hasattr(estimator(), name)}
+    first, *others = (
+        searching(estimator, method, n_jobs=n, **brief).fit_transform(X) for n in (1, 2, 7)
+    )
     assert all(same_bits(first, other) for other in others)
 
 

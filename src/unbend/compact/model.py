@@ -63,7 +63,11 @@ class CompactMap:
             X, self.n_features_in_, self.feature_names_in_, self.categories_, size, **rules
         )
         results = (self._placed(block, bool(np.isnan(block).any())) for block in blocks)
-        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            points, scores = (np.concatenate(parts) for parts in zip(*results, strict=True))
+        if len(lost := np.flatnonzero(~np.isfinite(points).all(axis=1))):
+            raise ValueError(f"Row {lost[0]} of X is too large for the scale of the training rows.")
+        return [points, scores]
 
     def transform(self, X: Any, return_novelty: bool = False) -> Any:
         """Place rows in the map. A row's float32 position does not depend on its batch.
@@ -140,8 +144,9 @@ def compact_from(archive: Archive) -> CompactMap:
         if name not in FUNCTIONS or not all(np.isfinite(array).all() for array in arrays):
             raise archive.damaged(f"step {at} is unknown or not finite")
         steps.append(Step(name, arrays))
-    try:  # NumPy checks every shape and index, so one row shows whether the steps fit together
+    try:  # NumPy checks every shape and index, so two runs show whether the steps fit together
         _, width = run_steps(steps, np.zeros((1, n_features))).shape
+        run_steps(steps, np.zeros((0, n_features)))
     except (ValueError, TypeError, IndexError) as error:
         raise archive.damaged(f"its steps do not fit together ({error})") from error
     categories = archive.array("categories", np.int64, (None,), 0, n_features - 1).tolist()

@@ -31,6 +31,7 @@ _ROUGH = 0.1  # the tolerance on coarser graphs
 _MOST_DEGREE = 1000
 _SHIFT = 1e-12  # makes the Laplacian invertible
 _ROUNDING = 1e-13  # a residual this small is as good as float64 gives
+_TIED = 1e-3  # if all the eigenvalues lie this close, as in a clique, any of their vectors will do
 _MOST_ROUNDS = 200
 _NOISE = 0.01  # in the start, against a unit vector
 _BLOCK_EDGES, _SUM_ROWS = 200_000, 4096
@@ -182,7 +183,8 @@ def _lowest(
     subspace.damp_above(*_SMOOTHING)
     for _ in range(_MOST_ROUNDS):
         values, residuals = subspace.solve()
-        allowed = np.maximum(tolerance * (values[-1] - values[:count]), _ROUNDING)
+        gaps = np.maximum(values[-1] - values[:count], _TIED * values[-1])
+        allowed = np.maximum(tolerance * gaps, _ROUNDING)
         if (residuals[:count] <= allowed).all():
             return values, subspace.vectors
         cutoff = np.clip(values[-1], _ROUNDING, 1.5)

@@ -48,7 +48,7 @@ _FINE_ANGLE = 0.25  # for the divergence
 @dataclass(frozen=True)
 class Settings(MethodSettings):
     estimator = "TSNE"
-    footprint = Footprint(50, 60, 700)
+    footprint = Footprint(44, 60, 700)
 
     n_neighbors: int | None = setting(None, whole(1) | NONE)  # type: ignore[assignment]
     n_components: int = setting(2, whole(1, 3), positional=True)
