@@ -82,7 +82,8 @@ def edge_part(
     curve: ExactCurve, offset: Lanes, attraction: Lanes, undone: Lanes
 ) -> tuple[Lanes, Lanes]:
     """A row's share of the loss and its gradient from one edge, which counts from both ends."""
-    (pulling, pull), (pushing, push) = edge_terms(curve, offset), pair_terms(curve, offset)
+    pulling, pull = edge_terms(curve, offset)  # Triton 3.6 cannot unpack nested tuples
+    pushing, push = pair_terms(curve, offset)
     return pulling * attraction - pushing * (undone * 0.5), push * undone + pull * (attraction * 2)
 
 
