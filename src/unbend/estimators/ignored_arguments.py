@@ -2,9 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from typing import Any, cast
 
 # These only tune umap-learn's own algorithms.
 _IGNORED = {
@@ -57,7 +55,7 @@ def _own_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: arguments[name] for name in arguments if name not in {*_IGNORED, *_FIXED}}
 
 
-def ignoring_tuning_arguments(method: Method) -> Method:
+def ignoring_tuning_arguments[Method: Callable[..., Any]](method: Method) -> Method:
     """Let a method take these arguments, which stay out of its signature and the parameters."""
 
     @functools.wraps(method)

@@ -117,7 +117,7 @@ def eigenmap(
     weights = graph.matrix(graph.weights)
     pieces = graph.pieces(_FAINT)
     sizes = np.bincount(pieces)
-    least_piece = min(neighbors.shape[1] + 1, sizes.max())
+    least_piece = min(neighbors.shape[1] + 1, int(sizes.max()))
     functions, roots = np.zeros((len(graph), n_components)), np.zeros(len(graph))
     eigenvalues = []
     for members, part in split(weights, pieces, least_piece):

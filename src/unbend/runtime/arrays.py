@@ -1,11 +1,11 @@
 """The type of NumPy's arrays, and two ways to make one. It does not load Numba."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+type Array = np.ndarray[Any, np.dtype[Any]]
 _CACHE_LINE = 64
 
 

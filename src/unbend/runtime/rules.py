@@ -10,8 +10,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from unbend.runtime.jit import Function
-
 
 class ParameterError(ValueError, TypeError):
     """A parameter has the wrong type or value."""
@@ -71,7 +69,7 @@ def setting(default: Any, rule: Rule = ANYTHING, positional: bool = False) -> An
     return field(default=default, kw_only=not positional, metadata={"rule": rule})
 
 
-def checked(**rules: Rule) -> Callable[[Function], Function]:
+def checked[Function: Callable[..., Any]](**rules: Rule) -> Callable[[Function], Function]:
     """Check a function's arguments on every call."""
 
     def decorate(function: Function) -> Function:

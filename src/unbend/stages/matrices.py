@@ -71,7 +71,7 @@ def _lists_of(lengths: sp.csr_array | None, n: int) -> NeighborLists:
     indices, distances = stored_entries(lengths)
     distances[indices == np.arange(n)[:, None]] = np.inf
     indices, distances = nearest_distinct(
-        indices, distances, (distances < np.inf).sum(axis=1).max()
+        indices, distances, int((distances < np.inf).sum(axis=1).max())
     )
     return NeighborLists(indices, distances.astype(np.float32))
 

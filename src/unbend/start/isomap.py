@@ -74,7 +74,7 @@ def _draw_landmarks(components: Array, count: int, rng: np.random.Generator) -> 
     """Return a row of landmarks for each component. A small one repeats its last."""
     sizes, shuffled = np.bincount(components), rng.permutation(len(components))
     grouped = shuffled[np.argsort(components[shuffled], kind="stable")]
-    slots = np.minimum(np.arange(min(count, sizes.max())), sizes[:, None] - 1)
+    slots = np.minimum(np.arange(min(count, int(sizes.max()))), sizes[:, None] - 1)
     return grouped[(sizes.cumsum() - sizes)[:, None] + slots]
 
 

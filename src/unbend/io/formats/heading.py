@@ -70,7 +70,7 @@ def _stands_apart(first: Record, below: list[Record], numeric: list[int]) -> boo
     for i in numeric:
         own, others = _plain_values(first[i : i + 1]), _plain_values(record[i] for record in below)
         if own and len(others) >= _FAR_ROWS:
-            far += max(own[0] - max(others), min(others) - own[0]) > np.ptp(others)
+            far += bool(max(own[0] - max(others), min(others) - own[0]) > np.ptp(others))
     return 2 * far >= len(numeric)
 
 

@@ -73,7 +73,7 @@ def _members(features: Array, points: Array, most: int, run: Run) -> tuple[sp.cs
         (np.float32(1 / sizes[groups]), (groups, data.firsts)), (len(sizes), len(features))
     )
     largest = np.argsort(-sizes, kind="stable")[:most]
-    return shares[np.sort(largest[sizes[largest] >= min(_LEAST_MEMBERS, sizes.max())])], edge
+    return shares[np.sort(largest[sizes[largest] >= min(_LEAST_MEMBERS, int(sizes.max()))])], edge
 
 
 def _network(features: Array, points: Array, most: int, run: Run) -> Network:

@@ -12,19 +12,18 @@ LLVM maps the vectors to what the processor has: one AVX-512 register, two of AV
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from unbend.runtime.jit import Function
 from unbend.runtime.numba_internals import AbstractTemplate, cgutils, infer, infer_global, signature
 
 WIDTH = 16
 
-Lanes: TypeAlias = Any  # how annotations name the type; it exists only in compiled code
-Depth: TypeAlias = tuple[int, ...]
+type Lanes = Any  # how annotations name the type; it exists only in compiled code
+type Depth = tuple[int, ...]
 
 _I32 = ir.IntType(32)
 
@@ -112,7 +111,9 @@ def elementwise(operands: Sequence[Any], operation: Callable[..., Any]) -> tuple
     return result, generate
 
 
-def on_lanes(operation: Callable[..., Any]) -> Callable[[Function], Function]:
+def on_lanes[Function: Callable[..., Any]](
+    operation: Callable[..., Any],
+) -> Callable[[Function], Function]:
     """Teach kernels a function of `Lanes`. `operation(builder, *vectors)` makes one level of it."""
 
     def register(function: Function) -> Function:
