@@ -128,6 +128,7 @@ def test_epochs_with_anchors_and_pins_agree(device, graph, curve, n_components):
     assert np.quantile(np.abs(maps[0] - maps[1]), 0.99) < 2e-3
 
 
+@pytest.mark.kernels
 def test_the_steps_on_a_graph_agree(backends, graph):
     points, radii, factors = (
         curved(700, 3),
@@ -263,6 +264,23 @@ def test_labels_near_copies_and_other_starts_work(device, digits, options):
     )
 
 
+def test_a_model_whose_rows_lie_on_the_device_can_do_all_that_others_can(device):
+    X, options = curved(420, 8), {"n_epochs": 15, "device": device}
+    X[:40] = X[40]
+    model = unbend.UMAP(output_dens=True, init="pca", **options).fit(X[:400])
+    assert isinstance(model.map_.data.index.rows, DeviceRows)
+    assert np.abs(model.inverse_transform(model.embedding_) - X[:400]).mean() < 0.1
+    assert np.array_equal((found := unbend.Leiden().fit(model)).predict(X[:400]), found.labels_)
+    assert len(found.stability()) == found.labels_.max() + 1
+    assert np.isfinite(model.compact().transform(X)).all()
+    assert np.isfinite((model * unbend.UMAP(8, **options).fit(X[:400])).embedding_).all()
+    assert same_bits(model.set_params(device="cpu").transform(X[:400]), model.embedding_)
+    grown = unbend.UMAP(**options).fit(X[:400]).update(X[400:])
+    assert same_bits(grown.transform(X), grown.embedding_)
+    by_values = unbend.UMAP(target_metric="l2", **options).fit_transform(X, X[:, 0])
+    assert np.isfinite(by_values).all()
+
+
 def test_a_device_that_miscalculates_is_refused(device, monkeypatch):
     from unbend.backends.device import trial
 
@@ -304,6 +322,7 @@ def test_bits_depend_on_neither_the_memory_nor_the_batch(device, estimator, monk
         assert same_bits(model.transform(X[rows]), positions[rows])
         assert same_bits(model.novelty(X[rows]), novelty[rows])
     monkeypatch.setattr(Device, "_free_bytes", lambda _: 300_000)
+    monkeypatch.setattr("unbend.backends.device.memory._SURELY_FREE", 0)
     monkeypatch.setattr("unbend.backends.device.edges._VALUES", 3000)
     assert same_bits(estimator(device=device, n_epochs=15).fit(X[:300]).transform(X), positions)
 

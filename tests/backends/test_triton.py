@@ -36,6 +36,8 @@ def launches():
     forms = {}
 
     def note(_, program, grid, *arguments, **constants):
+        if program.__name__ == "relax":  # which is launched until it changes nothing
+            arguments[4].copy_(arguments[3])
         forms[program, *constants.values()] = program, arguments, constants
 
     class Noting:
@@ -71,7 +73,14 @@ def test_every_program_compiles(launches, target, monkeypatch, tmp_path):
     )
     monkeypatch.setattr(triton.runtime.driver, "_active", driver)
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    assert {one[0].__name__ for one in launches} == {"scan", "weigh", "move", "differentiate"}
+    assert {one[0].__name__ for one in launches} == {
+        "scan",
+        "weigh",
+        "relax",
+        "smooth",
+        "move",
+        "differentiate",
+    }
     assert {one[2].get("HALF") for one in launches} == {None, True, False}
     for program, arguments, constants in launches:
         compiled = program.warmup(*arguments, grid=(1,), **constants, **OPTIONS)

@@ -29,6 +29,9 @@ from unbend.runtime.threads import Workers
 class CpuBackend:
     workers: Workers
 
+    def taken(self, X: Any, metric: Any) -> Any:
+        return X
+
     def search(
         self,
         data: IndexedRows,

@@ -18,6 +18,9 @@ from unbend.runtime.arrays import Array
 
 
 class Backend(GraphSteps, Protocol):
+    def taken(self, X: Any, metric: Any) -> Any:
+        """Return the caller's rows from where they are best stored."""
+
     def search(
         self,
         data: IndexedRows,

@@ -104,9 +104,13 @@ class DeviceRows:
         return (self.tensor == theirs).all(1).cpu().numpy()
 
 
+def can_store(place: Any, metric: Any) -> bool:
+    """Whether a device can standardise rows, which takes float64."""
+    return metric in ("euclidean", "l2", "sqeuclidean", "cosine") and place.type != "mps"
+
+
 def kept_on_device(X: Any, metric: Any) -> Any:
-    """Copy rows to the host, unless they can be stored where they lie, which takes float64."""
-    stays = metric in ("euclidean", "l2", "sqeuclidean", "cosine")
-    if isinstance(X, DeviceRows) and (not stays or X.tensor.device.type == "mps"):
+    """Copy rows to the host, unless they can be stored where they lie."""
+    if isinstance(X, DeviceRows) and not can_store(X.tensor.device, metric):
         return np.asarray(X)
     return X

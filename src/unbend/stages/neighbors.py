@@ -109,8 +109,10 @@ def find_neighbors(
     if is_precomputed and metric == "precomputed":
         raise ValueError("Give precomputed_knn or metric='precomputed', not both.")
     with run.progress.stage("input"):
+        X = as_matrix(X, device=run.device)
+        stays = is_precomputed or is_precise  # these read the rows on the host
         data = store_rows(
-            X := as_matrix(X, device=run.device), metric, metric_kwds, n_others, run.workers
+            X if stays else run.backend.taken(X, metric), metric, metric_kwds, n_others, run.workers
         )
         release_pages(X)
         warn_if_few(data, n_others)

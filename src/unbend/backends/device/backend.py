@@ -14,12 +14,11 @@ from unbend.backends.device.exact import nearest
 from unbend.backends.device.graphs import coarsened, fuzzy_edges
 from unbend.backends.device.index import DeviceIndex
 from unbend.backends.device.kernels.protocol import Kernels
-from unbend.backends.device.kernels.tensors import edge_sums
 from unbend.backends.device.layouts import DeviceAdam, DeviceRing
 from unbend.backends.device.memory import TEMPORARIES, Device, counting, on_host
 from unbend.backends.device.paths import DeviceTerritories
 from unbend.backends.device.scans import Scanner
-from unbend.data.device_rows import DeviceRows
+from unbend.data.device_rows import DeviceRows, can_store
 from unbend.data.repeats import inverse
 from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
@@ -53,6 +52,12 @@ class DeviceBackend:
     def together(self, *jobs: Callable[[], Any]) -> list[Any]:
         """One after another: each fills the device, and other threads have other streams."""
         return [job() for job in jobs]
+
+    def taken(self, X: Any, metric: Any) -> Any:
+        is_plain = isinstance(X, np.ndarray) and X.dtype in (np.float32, np.float64)
+        if is_plain and can_store(self.device.place, metric) and self.device.holds(X):
+            return DeviceRows(self.put(X))
+        return X
 
     def search(
         self,
@@ -126,18 +131,12 @@ class DeviceBackend:
         return edges.pieces(holds)
 
     def territories(self, graph: Graph) -> DeviceTerritories:
-        return DeviceTerritories(self.arrange(graph), self.device)
+        return DeviceTerritories(self.arrange(graph), self.device, self.kernels)
 
     def smooth(self, graph: Graph, points: Array, passes: int) -> Array:
         edges, moving = self.arrange(graph), self.put(points.astype(np.float32))
-
-        def weighted(offsets: Tensor, at: slice) -> Tensor:
-            return offsets * edges.weights[at, None]
-
         for _ in range(passes):
-            moving = moving + edge_sums(edges, moving, moving, weighted) / (
-                edges.degrees[:, None] + 1
-            )
+            moving = self.kernels.smoothed(edges, moving)
         return on_host(moving)
 
     def coarsened(self, graph: Graph) -> tuple[Array, Graph]:

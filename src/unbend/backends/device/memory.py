@@ -14,7 +14,18 @@ _SHARE_OF_FREE = 0.5
 _ROWS_SHARE = 0.3  # of the memory; the rows are held twice while they are sorted
 TEMPORARIES = 16  # tensors of a batch's size that a formula holds at once
 _CPU_BYTES = 1 << 27  # small enough to stay near the cache
+_DIRECT_BYTES, _BLOCK_BYTES = 1 << 22, 1 << 25  # of one plain transfer, and of a pinned block
+_SURELY_FREE = 1 << 26  # bytes; asking a GPU takes a millisecond, which is longer than such a job
 _resident: dict[tuple[int, str], torch.Tensor] = {}
+
+
+def _as_tensor(array: Array) -> torch.Tensor:
+    return torch.from_numpy(np.require(array, None, ["C", "W"]))
+
+
+def _blocks(array: Any) -> Iterator[slice]:
+    step = max(1, _BLOCK_BYTES * len(array) // array.nbytes)
+    return (slice(lo, lo + step) for lo in range(0, len(array), step))
 
 
 @dataclass(frozen=True)
@@ -40,8 +51,17 @@ class Device:
     def put(self, array: Any) -> torch.Tensor:
         """Return a contiguous tensor that must not be written to."""
         if not isinstance(array := getattr(array, "tensor", array), torch.Tensor):
-            array = torch.from_numpy(np.require(array, None, ["C", "W"]))
+            if self.place.type == "cuda" and array.nbytes > _DIRECT_BYTES:
+                return self._uploaded(array)
+            array = _as_tensor(array)
         return array.to(self.place).contiguous()
+
+    def _uploaded(self, array: Array) -> torch.Tensor:
+        """Threads fill pinned blocks, which travel several times as fast as ordinary memory."""
+        out = torch.empty(array.shape, dtype=_as_tensor(array[:0]).dtype, device=self.place)
+        for at in _blocks(array):
+            out[at].copy_(_as_tensor(array[at]).pin_memory(), non_blocking=True)
+        return out
 
     def holds(self, rows: Any) -> bool:
         """Whether rows are on the device, or would leave room there for their graph."""
@@ -87,12 +107,18 @@ class Device:
 
     def batches(self, n: int, bytes_each: float, most: int | None = None) -> Iterator[slice]:
         """Cut `range(n)` into batches that fit. No result may depend on where."""
-        size = max(1, min(int(self._free_bytes() / max(bytes_each, 1)), most or n))
+        room = _SURELY_FREE if n * bytes_each <= _SURELY_FREE else self._free_bytes()
+        size = max(1, min(int(room / max(bytes_each, 1)), most or n))
         return (slice(lo, min(lo + size, n)) for lo in range(0, n, size))
 
 
 def on_host(tensor: torch.Tensor) -> Array:
-    return tensor.cpu().numpy()
+    if not tensor.is_cuda or tensor.nbytes <= _DIRECT_BYTES:
+        return tensor.cpu().numpy()
+    out = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
+    for at in _blocks(tensor):
+        out[at].copy_(torch.empty_like(out[at], pin_memory=True).copy_(tensor[at]))
+    return out.numpy()
 
 
 def counting(n: int, like: torch.Tensor) -> torch.Tensor:

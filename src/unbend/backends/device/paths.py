@@ -1,50 +1,32 @@
-"""Shortest paths on a device: in each round, all rows that came nearer pass that on."""
+"""Shortest paths on a device."""
 
 import numpy as np
 import torch
 
 from unbend.backends.device.edges import Edges
+from unbend.backends.device.kernels.protocol import Kernels
 from unbend.backends.device.memory import Device, on_host
 from unbend.backends.device.segments import lower, sums_by
 from unbend.graph.geodesic import ANY_EDGE
 from unbend.runtime.arrays import Array
 from unbend.runtime.threads import Workers
 
-_UNCLAIMED = 2**31 - 1
-
 
 class DeviceTerritories:
     """It has the attributes of `Territories`."""
 
-    def __init__(self, edges: Edges, device: Device) -> None:
-        self._edges, self._device, self.sources = edges, device, np.empty(0, np.int64)
+    def __init__(self, edges: Edges, device: Device, kernels: Kernels) -> None:
+        self._edges, self._device, self._kernels = edges, device, kernels
+        self.sources = np.empty(0, np.int64)
         self.reach = np.full(len(edges), np.inf, np.float32)
         self.nearest = np.full(len(edges), -1, np.int32)
 
     def add(self, sources: Array) -> None:
         self.reach[sources] = 0
         self.nearest[sources] = len(self.sources) + np.arange(len(sources))
-        self.sources, edges = np.append(self.sources, sources), self._edges
-        reach, nearest, changed = (
-            self._device.put(x).clone() for x in (self.reach, self.nearest, sources)
-        )
-        while len(changed):
-            owners, numbers = edges.leaving(changed)
-            targets = edges.targets[numbers]
-            through = reach[changed][owners] + edges.lengths[numbers]
-            shorter = (through < reach[targets]).nonzero()[:, 0]
-            targets = targets[shorter]
-            through = through[shorter]
-            cells = nearest[changed[owners[shorter]]]
-            claims = torch.where(
-                through == lower(reach, targets, through)[targets], cells, _UNCLAIMED
-            )
-            lower(
-                nearest.index_fill_(0, changed := targets.unique().long(), _UNCLAIMED),
-                targets,
-                claims.int(),
-            )
-        self.reach, self.nearest = on_host(reach), on_host(nearest)
+        self.sources = np.append(self.sources, sources)
+        given = (self._device.put(x).clone() for x in (self.reach, self.nearest, sources))
+        self.reach, self.nearest = map(on_host, self._kernels.spread(self._edges, *given))
 
     def borders(self, workers: Workers) -> tuple[Array, Array]:
         edges, count = self._edges, len(self.sources)

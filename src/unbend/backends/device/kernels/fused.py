@@ -20,6 +20,7 @@ _PER_PART = 32  # rows wanted of one program's lanes; the first 15 then rarely c
 _PROGRAMS, _MOST_PARTS = 512, 32  # that keep a large GPU busy; to which few tiles are dealt out
 _DEPTHS = 16, 64  # columns in one product
 _SLOTS, _BLOCK_VALUES, _WEIGHED_ROWS = 16, 1024, 128
+_ROUNDS = 4  # of shortest paths, between waits for the device
 _INTERPRETED = 16  # times the rows to a program, since the interpreter's time goes on programs
 
 
@@ -64,6 +65,26 @@ class FusedKernels:
         grid = (triton.cdiv(n, rows),)
         self.launch(programs.weigh, grid, gaps, weights, n, gaps.shape[1], target, ROWS=rows)
         return weights
+
+    def spread(
+        self, edges: Edges, reach: Tensor, nearest: Tensor, sources: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        keys = torch.stack([nearest, reach.view(torch.int32)], 1).view(torch.int64)
+        other, rows, n = torch.empty_like(keys), WIDTH * self._larger, len(edges)
+        graph, grid = (edges.starts, edges.targets, edges.lengths), (triton.cdiv(n, rows),)
+        while True:
+            for _ in range(_ROUNDS):
+                self.launch(programs.relax, grid, *graph, keys, other, n, ROWS=rows, SLOTS=_SLOTS)
+                keys, other = other, keys
+            if torch.equal(keys, other):
+                nearest, reach = keys.view(torch.int32).T.contiguous()
+                return reach.view(torch.float32), nearest
+
+    def smoothed(self, edges: Edges, points: Tensor) -> Tensor:
+        (grid, shape), out = self._blocks(points), torch.empty_like(points)
+        graph = EdgeArrays(edges.starts, edges.targets, edges.weights)
+        self.launch(programs.smooth, grid, graph, points, out, len(points), **shape)
+        return out
 
     def epoch(
         self,

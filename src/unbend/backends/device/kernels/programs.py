@@ -114,6 +114,33 @@ def weigh(
         tl.store(weights + at + slot * WIDTH, _membership(gap, low, high), live)
 
 
+@triton.jit(do_not_specialize=["n"])
+def relax(
+    starts: tl.tensor,
+    targets: tl.tensor,
+    lengths: tl.tensor,
+    keys: tl.tensor,
+    out: tl.tensor,
+    n: tl.tensor,
+    ROWS: tl.constexpr,
+    SLOTS: tl.constexpr,
+) -> None:
+    """One round of shortest paths. A key holds a path's length, and below that its source."""
+    places = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    rows = tl.minimum(places, n - 1)
+    lo, hi, own = tl.load(starts + rows), tl.load(starts + rows + 1), tl.load(keys + rows)
+    best = own[:, None] + tl.zeros((ROWS, SLOTS), tl.int64)
+    for first in range(0, tl.max(hi - lo).to(tl.int32), SLOTS):
+        at = lo[:, None] + first + tl.arange(0, SLOTS)[None, :]
+        real = at < hi[:, None]
+        key = tl.load(keys + tl.load(targets + at, real, 0))
+        reach = (key >> 32).to(tl.int32).to(tl.float32, bitcast=True)
+        through = (reach + tl.load(lengths + at, real, _FAR)).to(tl.int32, bitcast=True)
+        best = tl.minimum(best, through.to(tl.int64) << 32 | key - (key >> 32 << 32))
+    least = tl.min(best, 1)
+    tl.store(out + rows, tl.where(least >> 32 < own >> 32, least, own), places < n)
+
+
 @triton.jit
 def _points(
     table: tl.tensor, rows: tl.tensor, COLUMNS: tl.constexpr, PADDED: tl.constexpr
@@ -123,11 +150,60 @@ def _points(
 
 
 @triton.jit
+def _linear(_: tl.tensor, offset: tl.tensor) -> tl.tensor:
+    return offset
+
+
+@triton.jit
+def _pulls(
+    edges: EdgeArrays,
+    rows: tl.tensor,
+    here: tl.tensor,
+    reference: tl.tensor,
+    pulling: tl.tuple,
+    PULL: tl.constexpr,
+    SLOTS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """Return the weighted sum of the pulls of some rows' edges, and the sum of the weights."""
+    lo, hi = tl.load(edges.starts + rows), tl.load(edges.starts + rows + 1)
+    pull = tl.zeros((here.shape[0], SLOTS, here.shape[2]), tl.float32)
+    degree = tl.zeros((here.shape[0], SLOTS, 1), tl.float32)
+    for first in range(0, tl.max(hi - lo).to(tl.int32), SLOTS):
+        at = lo + first + tl.arange(0, SLOTS)[None, :, None]
+        weights, targets = (
+            tl.load(edges.weights + at, at < hi, 0.0),
+            tl.load(edges.targets + at, at < hi, 0),
+        )
+        there = _points(reference, targets, COLUMNS, here.shape[2])
+        pull, degree = pull + PULL(pulling, there - here) * weights, degree + weights
+    return tl.sum(pull, 1, keep_dims=True), tl.sum(degree, 1, keep_dims=True)
+
+
+@triton.jit
 def _store_points(
     table: tl.tensor, rows: tl.tensor, values: tl.tensor, live: tl.tensor, COLUMNS: tl.constexpr
 ) -> None:
     axes = tl.arange(0, values.shape[2])[None, None, :]
     tl.store(table + rows * COLUMNS + axes, values, live & (axes < COLUMNS))
+
+
+@triton.jit(do_not_specialize=["n"])
+def smooth(
+    edges: EdgeArrays,
+    points: tl.tensor,
+    out: tl.tensor,
+    n: tl.tensor,
+    ROWS: tl.constexpr,
+    SLOTS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    PADDED: tl.constexpr,
+) -> None:
+    places = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None, None]
+    rows = tl.minimum(places, n - 1)
+    here = _points(points, rows, COLUMNS, PADDED)
+    pull, degree = _pulls(edges, rows, here, points, 0.0, _linear, SLOTS, COLUMNS)
+    _store_points(out, rows, here + pull / (degree + 1), places < n, COLUMNS)
 
 
 @triton.jit(do_not_specialize=["n", "n_stretches", "key", "sharing"])
@@ -159,14 +235,7 @@ def move(
     rows = tl.load(motion.order + tl.minimum(places, n - 1))
     slots = tl.arange(0, SLOTS)[None, :, None]
     here = _points(moving, rows, COLUMNS, PADDED)
-    lo, hi = tl.load(edges.starts + rows), tl.load(edges.starts + rows + 1)
-    pull = tl.zeros((ROWS, SLOTS, PADDED), tl.float32)
-    degree = tl.zeros((ROWS, SLOTS, 1), tl.float32)
-    for first in range(0, tl.max(hi - lo).to(tl.int32), SLOTS):
-        at = lo + first + slots
-        weights = tl.load(edges.weights + at, at < hi, 0.0)
-        there = _points(reference, tl.load(edges.targets + at, at < hi, 0), COLUMNS, PADDED)
-        pull, degree = pull + PULL(pulling, there - here) * weights, degree + weights
+    pull, degree = _pulls(edges, rows, here, reference, pulling, PULL, SLOTS, COLUMNS)
     push, draws = tl.zeros((ROWS, SLOTS, PADDED), tl.float32), places // WIDTH >> sharing
     for first in range(0, n_stretches, SLOTS):
         stretch = motion.stretches + 3 * tl.minimum(first + slots, n_stretches - 1)
@@ -177,10 +246,7 @@ def move(
         push += tl.where(first + slots < n_stretches, force, 0.0)
     home, hold = _points(motion.homes, rows, COLUMNS, PADDED), tl.load(motion.holds + rows)
     by_degree = (home - here) * (hold * anchor) + tl.sum(push, 1, keep_dims=True) * push_strength
-    total = (
-        by_degree * tl.sum(degree, 1, keep_dims=True)
-        + tl.sum(pull, 1, keep_dims=True) * pull_strength
-    )
+    total = by_degree * degree + pull * pull_strength
     mean, size = _points(motion.means, rows, COLUMNS, PADDED), tl.load(motion.sizes + rows)
     step, mean, size = _adam_step(total, mean, size, rate, COLUMNS)
     tl.debug_barrier()  # several threads may hold one row, and all must have read its state

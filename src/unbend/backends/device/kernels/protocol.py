@@ -68,6 +68,17 @@ class Kernels(Protocol):
     def weigh(self, gaps: Tensor, target: float) -> Tensor:
         """Return the weights of gaps, as `graph.fuzzy.weigh` does."""
 
+    def spread(
+        self, edges: Edges, reach: Tensor, nearest: Tensor, sources: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return each row's reach and nearest source, once those of new `sources` are passed on.
+
+        The given tensors are used up.
+        """
+
+    def smoothed(self, edges: Edges, points: Tensor) -> Tensor:
+        """Return the weighted mean of each point and its neighbours."""
+
     def epoch(
         self,
         edges: Edges,

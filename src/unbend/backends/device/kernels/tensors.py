@@ -9,6 +9,7 @@ from torch import Tensor
 from unbend.backends.device.edges import Edges
 from unbend.backends.device.kernels.protocol import RUN, TILE, Motion, Pairs, Runs, Turn
 from unbend.backends.device.memory import TEMPORARIES, Device, counting
+from unbend.backends.device.segments import lower
 from unbend.graph.fuzzy import BISECTIONS, LEAST_SIGMA, MOST_SIGMA, bisect, membership
 from unbend.layout.curve import AnyCurve, ExactCurve, pair_terms
 from unbend.layout.epoch import adam_step, repelling_row
@@ -16,10 +17,11 @@ from unbend.layout.exact import edge_part
 from unbend.runtime.lanes.ops import fold
 from unbend.runtime.lanes.vector import WIDTH
 
+_UNCLAIMED = 2**31 - 1
 _TILES, _VALUES = 16, 1 << 18  # at once: tiles, and for each its rows' columns and scores
 
 
-def edge_sums(
+def _edge_sums(
     edges: Edges, moving: Tensor, reference: Tensor, term: Callable[[Tensor, slice], Tensor]
 ) -> Tensor:
     """Add up `term(offsets to the targets, edges)` over each row's edges."""
@@ -71,6 +73,33 @@ class TensorKernels:
             weights[at] = membership(gaps[at], low, high)
         return weights
 
+    def spread(
+        self, edges: Edges, reach: Tensor, nearest: Tensor, sources: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """In each round, all rows that came nearer pass that on."""
+        changed = sources
+        while len(changed):
+            owners, numbers = edges.leaving(changed)
+            targets = edges.targets[numbers]
+            through = reach[changed][owners] + edges.lengths[numbers]
+            shorter = (through < reach[targets]).nonzero()[:, 0]
+            targets = targets[shorter]
+            through = through[shorter]
+            cells = nearest[changed[owners[shorter]]]
+            claims = torch.where(
+                through == lower(reach, targets, through)[targets], cells, _UNCLAIMED
+            )
+            lower(
+                nearest.index_fill_(0, changed := targets.unique().long(), _UNCLAIMED),
+                targets,
+                claims.int(),
+            )
+        return reach, nearest
+
+    def smoothed(self, edges: Edges, points: Tensor) -> Tensor:
+        pulls = _edge_sums(edges, points, points, lambda gaps, at: gaps * edges.weights[at, None])
+        return points + pulls / (edges.degrees[:, None] + 1)
+
     def epoch(
         self,
         edges: Edges,
@@ -96,7 +125,7 @@ class TensorKernels:
             push[rows] = pushes.flatten(0, 2)[: len(rows)]
         holds = motion.holds[:, None]
         force = (motion.homes - moving) * (holds * turn.anchor) + push * turn.push
-        force = force * edges.degrees[:, None] + turn.pull * edge_sums(
+        force = force * edges.degrees[:, None] + turn.pull * _edge_sums(
             edges, moving, reference, pull
         )
         step, motion.means[:], motion.sizes[:] = adam_step(
@@ -120,7 +149,7 @@ class TensorKernels:
             undone = hits * (weights > 0) * repulsion
             return torch.cat(edge_part(curve, -offsets, weights * attraction, undone), -1)
 
-        sums = edge_sums(edges, points, points, term)  # the loss, then the gradient
+        sums = _edge_sums(edges, points, points, term)  # the loss, then the gradient
         for at in self.device.batches(n, TEMPORARIES * len(pairs.shifts) * sums[0].nbytes):
             ahead, behind = (ring[(places[at, None] + way * pairs.shifts) % n] for way in (1, -1))
             loss, push = pair_terms(curve, points[at, None] - ahead)
