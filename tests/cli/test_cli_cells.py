@@ -67,6 +67,20 @@ def test_counts_are_mapped_without_the_antibodies(run, name):
     assert same_bits(np.load("t.npy"), expected)
 
 
+def test_a_file_with_numbered_elements_gives_the_plain_ones_result(run):
+    cells = analysed(raw_cells())
+    cells.write_h5ad("plain.h5ad")
+    cells.obs["per/cell"] = np.arange(240)
+    cells.write_h5ad("numbered.h5ad", compat="0.14")
+    for name in "plain", "numbered":
+        assert "from X_pca" in run(f"embed {name}.h5ad -o {name}-map.h5ad")
+    plain, numbered = (anndata.read_h5ad(f"{name}-map.h5ad") for name in ("plain", "numbered"))
+    assert same_bits(plain.obsm["X_umap"], numbered.obsm["X_umap"])
+    assert (plain.obsp["distances"] != numbered.obsp["distances"]).nnz == 0
+    assert set(numbered.uns) == set(plain.uns)
+    assert list(numbered.obs["per/cell"]) == list(range(240))
+
+
 def test_scanpy_and_ingest_go_on_from_the_output(run):
     raw_cells().write_h5ad("raw.h5ad")
     run("embed raw.h5ad -o out.h5ad")

@@ -48,6 +48,26 @@ def _matrix(element: Any) -> Any:
     return sp.csr_array(values) if sp.issparse(values) else np.asarray(values)
 
 
+def _is_numbered(group: Any) -> bool:
+    """From anndata 0.14 on, a mapping may number its children, and list their names as "keys"."""
+    return group.attrs.get("encoding-version") == "0.2.0"
+
+
+def _children(group: Any) -> dict[str, Any]:
+    if _is_numbered(group):
+        return {str(name): group[f"item_{at}"] for at, name in enumerate(_read(group["keys"]))}
+    return dict(group)
+
+
+def _put(group: Any, name: str, element: Any) -> None:
+    if not _is_numbered(group):
+        has_slash = any("/" in column for column in getattr(element, "columns", ()))
+        return write_elem(group, name, element, compat="0.14" if has_slash else "0.13")
+    names = list(dict.fromkeys([*_children(group), name]))
+    write_elem(group, f"item_{names.index(name)}", element)
+    write_elem(group, "keys", np.array(names, object))
+
+
 class _Group(Mapping[str, Any]):
     def __init__(self, group: Any, read: Any) -> None:
         self._group, self._read = group, functools.cache(lambda name: read(group[name]))
@@ -89,15 +109,17 @@ class H5ad:
                 write_elem(self.file, "/", anndata.read_h5ad(path))
                 self.file.flush()
         self.obsm, self.varm, self.layers = (
-            _Group(self.file.get(name, {}), _matrix) for name in ("obsm", "varm", "layers")
+            _Group(self._elements(name), _matrix) for name in ("obsm", "varm", "layers")
         )
-        self.uns = _Group(self.file.get("uns", {}), _read)
+        self.uns = _Group(self._elements("uns"), _read)
         paths = {"X": "X", "raw": "raw/X"}
-        paths |= {
-            key: f"{part}/{key}" for part in ("obsm", "layers") for key in getattr(self, part)
-        }
         elements = {key: self.file[path] for key, path in paths.items() if path in self.file}
-        self.matrices = _Group(elements, _matrix)
+        self.matrices = _Group(
+            elements | self._elements("obsm") | self._elements("layers"), _matrix
+        )
+
+    def _elements(self, part: str) -> dict[str, Any]:
+        return _children(self.file[part]) if part in self.file else {}
 
     @property
     def X(self) -> Any:
@@ -137,7 +159,8 @@ class H5ad:
 
     def add(self, elements: dict[str, Any]) -> None:
         """Write elements under paths such as "obsm/X_umap"."""
-        for name, element in elements.items():
-            if "/" in name and (group := name.partition("/")[0]) not in self.file:
-                write_elem(self.file, group, {})
-            write_elem(self.file, name, element)
+        for path, element in elements.items():
+            part, _, name = path.rpartition("/")
+            if part and part not in self.file:
+                write_elem(self.file, part, {})
+            _put(self.file[part or "/"], name, element)
