@@ -180,7 +180,7 @@ def test_a_total_counts_only_the_references_genes_and_a_pca_may_be_of_a_layer(ru
     np.testing.assert_allclose(same.obsm["X_pca"], few.obsm["X_pca"], atol=0.01)
     (cells := raw_cells()).layers["log"] = analysed(raw_cells()).X
     cells.write_h5ad("query.h5ad")
-    sc.pp.pca(cells, 10, layer="log")
+    sc.pp.pca(cells, 10, use="layers.log")
     cells.write_h5ad("reference.h5ad")
     run("embed reference.h5ad -o m.csv --save-model m.unbend")
     run("transform m.unbend query.h5ad -o t.csv")

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from anndata import AnnData
+from anndata.acc import A
 from helpers import same_bits, vote
 from sklearn.metrics import adjusted_rand_score
 
@@ -289,3 +291,22 @@ def test_repeated_cells_are_neither_unmatched_nor_novel(sc):
     query = sequenced(sc, np.arange(200) % 5, 2)[np.arange(2000) % 200].copy()
     result = unbend.anndata.ingest(query, reference, copy=True).obs
     assert max(result["unmatched"].mean(), np.mean(result["novelty"] > 1)) < 0.08
+
+
+def test_scanpys_accessors_choose_the_features(sc):
+
+    X = np.random.default_rng(0).normal(size=(80, 6))
+    cells = AnnData(X, obsm={"half": X[:, :3]}, layers={"twice": 2 * X})
+    for use, key in (A.obsm["half"], "half"), ("obsm.half", "half"), (A.X, "X"):
+        ours, plain = (
+            unbend.anndata.neighbors(cells, copy=True, **given)
+            for given in ({"use": use}, {"use_rep": key})
+        )
+        assert ours.uns["neighbors"] == plain.uns["neighbors"]
+        assert (ours.obsp["distances"] != plain.obsp["distances"]).nnz == 0
+    with pytest.raises(ValueError, match="Copy a layer into obsm"):
+        unbend.anndata.tsne(cells, use=A.layers["twice"])
+    sc.pp.neighbors(cells, use=A.layers["twice"])
+    unbend.anndata.umap(cells)
+    with pytest.raises(ValueError, match="found in the layer 'twice'"):
+        unbend.anndata.ingest(cells.copy(), cells)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from anndata import AnnData
+from anndata.acc import A, LayerAcc, MultiAcc
 
 from unbend.data.device_rows import is_tensor
 
@@ -26,6 +27,29 @@ def stored_key(adata: AnnData, name: str) -> str:
 
 def loadings_key(key: str) -> str:
     return "PCs" if key == "X_pca" else key
+
+
+def as_rep(use: Any, use_rep: str | None) -> str | None:
+    """Turn scanpy's `use`, an accessor or its text, into the `use_rep` that it replaces."""
+    if use is None:
+        return use_rep
+    if use_rep is not None:
+        raise ValueError("Give use or use_rep, not both.")
+    match A.resolve(use, vec=False) if isinstance(use, str) else use:
+        case LayerAcc(k=None):
+            return "X"
+        case MultiAcc(dim="obs", k=key):
+            return str(key)
+    raise ValueError(f"use must name X or a key of obsm, but is {use!r}. Copy a layer into obsm.")
+
+
+def searched_key(adata: AnnData, used: Mapping[str, Any]) -> str:
+    """Return the key of the features of a neighbour search, given its stored parameters."""
+    if "layer" in used:
+        raise ValueError(
+            f"The neighbours were found in the layer {used['layer']!r}. Use X or a key of obsm."
+        )
+    return feature_key(adata, used.get("use_rep"), used.get("n_pcs"))
 
 
 def feature_key(adata: AnnData, use_rep: Any, n_pcs: Any) -> str:

@@ -8,7 +8,7 @@ from anndata import AnnData
 from sklearn.preprocessing import normalize
 
 from unbend.anndata.genes import in_reference_genes, in_reference_pca
-from unbend.anndata.keys import feature_key, features, loadings_key, neighbor_settings, stored_key
+from unbend.anndata.keys import features, loadings_key, neighbor_settings, searched_key, stored_key
 from unbend.anndata.unmatched import jointly_reduced, mismatch
 from unbend.estimators.umap import UMAP
 from unbend.methods.standalone import nearest_neighbors
@@ -71,7 +71,7 @@ def ingest(
     if map_key not in reference.obsm:
         raise ValueError(f"The reference has no obsm[{map_key!r}]. Run unbend.anndata.umap on it.")
     used = neighbor_settings(reference, neighbors_key).get("params", {})
-    key = feature_key(reference, used.get("use_rep"), used.get("n_pcs"))
+    key = searched_key(reference, used)
     known, genes = features(reference, key, used.get("n_pcs")), None
     if key == "X_pca" or loadings_key(key) in reference.varm:
         whole, genes = in_reference_pca(query, reference, key, n_jobs)

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 import unbend
-from unbend.anndata.keys import features, neighbor_settings
+from unbend.anndata.keys import as_rep, features, neighbor_settings, searched_key
 from unbend.methods.standalone import as_graph, nearest_neighbors
 from unbend.methods.umap import fit as fit_umap
 from unbend.methods.umap_settings import UmapSettings
@@ -28,6 +28,7 @@ def neighbors(
     n_pcs: int | None = None,
     *,
     use_rep: str | None = None,
+    use: Any = None,
     knn: bool = True,
     method: str = "umap",
     metric: str = "euclidean",
@@ -50,6 +51,8 @@ def neighbors(
         Use only this many columns of the representation.
     use_rep : str, optional
         "X" or a key of `obsm`. By default "X_pca", or `X` if there are at most 50 genes.
+    use : accessor or str, optional
+        scanpy's newer form of `use_rep`, such as `A.obsm["X_pca"]` or "obsm.X_pca".
     metric, metric_kwds, random_state, n_jobs, device
         As in `unbend.UMAP`.
     knn, method
@@ -66,7 +69,7 @@ def neighbors(
         raise ValueError("unbend does not support knn=False, which weighs all pairs of cells.")
     seed, keywords = _seeds(random_state, rng, method), dict(metric_kwds) if metric_kwds else None
     search = {"metric": metric, "metric_kwds": keywords, "random_state": seed}
-    X = features(adata, use_rep, n_pcs)
+    X = features(adata, use_rep := as_rep(use, use_rep), n_pcs)
     found = nearest_neighbors(X, n_neighbors, **search, n_jobs=n_jobs, device=device)
     adata, prefix = adata.copy() if copy else adata, f"{key_added}_" if key_added else ""
     adata.obsp[f"{prefix}distances"] = as_graph(found, adata.n_obs, skip=1)
@@ -142,7 +145,7 @@ def umap(
     if key not in adata.obsp:
         raise ValueError(f"obsp has no {key!r}. Run unbend.anndata.neighbors first.")
     try:
-        X = features(adata, used.get("use_rep"), used.get("n_pcs")) if used else None
+        X = features(adata, searched_key(adata, used), used.get("n_pcs")) if used else None
     except ValueError:  # a graph from elsewhere may come without its features
         X = None
     settings = UmapSettings(
@@ -178,6 +181,7 @@ def tsne(
     n_pcs: int | None = None,
     *,
     use_rep: str | None = None,
+    use: Any = None,
     use_fast_tsne: bool = False,
     rng: Any = None,
     key_added: str | None = None,
@@ -189,7 +193,7 @@ def tsne(
     Parameters
     ----------
     adata : AnnData
-    n_pcs, use_rep, rng, copy
+    n_pcs, use_rep, use, rng, copy
         As in `neighbors`.
     use_fast_tsne : bool
         scanpy's choice of a library, which has no effect.
@@ -198,7 +202,7 @@ def tsne(
     **parameters
         For `unbend.TSNE`, such as `perplexity`, `metric` and `random_state`.
     """
-    X = features(adata, use_rep, n_pcs)
+    X = features(adata, use_rep := as_rep(use, use_rep), n_pcs)
     model = unbend.TSNE(**parameters | ({} if rng is None else {"random_state": rng})).fit(X)
     adata = adata.copy() if copy else adata
     adata.obsm[key_added or "X_tsne"] = model.embedding_
@@ -216,6 +220,7 @@ def eigenmaps(
     *,
     n_pcs: int | None = None,
     use_rep: str | None = None,
+    use: Any = None,
     key_added: str | None = None,
     copy: bool = False,
     **parameters: Any,
@@ -226,14 +231,14 @@ def eigenmaps(
     ----------
     adata : AnnData
     n_components : int, default=2
-    n_pcs, use_rep, copy
+    n_pcs, use_rep, use, copy
         As in `neighbors`.
     key_added : str, optional
         Write `obsm[key]` and `uns[key]`, in place of `obsm["X_eigenmaps"]` and `uns["eigenmaps"]`.
     **parameters
         For `unbend.LaplacianEigenmaps`.
     """
-    X = features(adata, use_rep, n_pcs)
+    X = features(adata, as_rep(use, use_rep), n_pcs)
     model = unbend.LaplacianEigenmaps(n_components, **parameters).fit(X)
     adata = adata.copy() if copy else adata
     adata.obsm[key_added or "X_eigenmaps"] = model.embedding_
