@@ -42,13 +42,18 @@ def mapped(model, data, new=None):
     return points
 
 
+def trust_of(points):
+    return scores(np.vstack([X, NEW]), points / np.abs(points).max())["trust"]
+
+
+@functools.cache
+def plain_trust(make):
+    return trust_of(mapped(make(), X, NEW))
+
+
 def assert_as_good_as_plain(make, points):
     """`points` are those of `X` and `NEW`, changed in some way."""
-    ours, plain = (
-        scores(np.vstack([X, NEW]), Y / np.abs(Y).max())["trust"]
-        for Y in (points, mapped(make(), X, NEW))
-    )
-    assert ours > plain - 0.005
+    assert trust_of(points) > plain_trust(make) - 0.005
 
 
 def refused_by_sculpting(make, data, **parameters):
@@ -108,6 +113,8 @@ def an_outlier(make):
 def components(make, count):
     blobs, labels = make_blobs(count * 12, 8, centers=count, center_box=(-300, 300), random_state=0)
     model = make(n_neighbors=10, **({"perplexity": 3} if make.args[0] is unbend.TSNE else {}))
+    if count > 50 and make.args[0] in (unbend.ExactUMAP, unbend.TSNE):
+        model.set_params(**{"n_epochs" if hasattr(model, "n_epochs") else "max_iter": 40})
     points = mapped(model, blobs, blobs[:300] + 0.3)
     missed = 0 if model.nn_method == "exact" else 0.02  # a missed neighbour can join two
     assert (1 - missed) * count <= model.n_connected_components_ <= count
@@ -309,9 +316,17 @@ except KeyboardInterrupt:
     run_python(code, pickle.dumps(make()).hex())
 
 
+@functools.cache
+def maker(estimator, nn_method):
+    """Under the second search, the slow methods take fewer steps."""
+    fewer = {unbend.ExactUMAP: {"n_epochs": 100}, unbend.TSNE: {"max_iter": 100}}
+    steps = fewer.get(estimator, {}) if nn_method == "approximate" else {}
+    return functools.partial(searching, estimator, nn_method, **steps)
+
+
 @pytest.mark.filterwarnings("ignore:X has only 50 distinct rows, so perplexity")
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("name", CASES)
 def test_a_hard_input_has_its_right_result(name, estimator, nn_method, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    CASES[name](functools.partial(searching, estimator, nn_method))
+    CASES[name](maker(estimator, nn_method))

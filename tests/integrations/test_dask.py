@@ -209,9 +209,9 @@ def test_paused_workers_give_an_error_not_a_hang(client, monkeypatch):
 
 
 def test_data_larger_than_a_workers_limit_is_fitted(client):
-    mixing = np.random.default_rng(0).normal(size=(5, 2000)).astype(np.float32)
-    latent = np.random.default_rng(1).normal(size=(100_000, 5)).astype(np.float32)
-    array = da.from_array(latent, (2000, 5)).map_blocks(np.dot, mixing, chunks=(2000, 2000))
+    mixing = np.random.default_rng(0).normal(size=(5, 1500))
+    latent = np.random.default_rng(1).normal(size=(60_000, 5))
+    array = da.from_array(latent, (1500, 5)).map_blocks(np.dot, mixing, chunks=(1500, 1500))
     assert array.nbytes > LIMIT
     before = set(client.nthreads())
     model = unbend.dask.fit(unbend.UMAP(n_epochs=10), array)

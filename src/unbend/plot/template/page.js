@@ -113,3 +113,4 @@ byId("download").onclick = () => downloadCsv(state.marked);
 new ResizeObserver(measureMap).observe(map);
 announce("color");
 findRows();
+redraw(); // at once, so that a screenshot or a print on loading has the map
