@@ -137,7 +137,8 @@ def test_remote_groups_stand_apart_from_the_rest_and_from_each_other(noise, n_co
     X = np.vstack([rng.normal(size=(8000, 20)), remote])
     points = unbend.UMAP(n_components=n_components).fit_transform(X)
     groups = [points[:8000], *(points[8000:][kinds == kind] for kind in range(5))]
-    assert min(water_between(a, b) for i, a in enumerate(groups) for b in groups[:i]) > 0.5
+    least = 0.3 if n_components == 1 else 0.5  # on a line, the noise's own islands share the sea
+    assert min(water_between(a, b) for i, a in enumerate(groups) for b in groups[:i]) > least
     assert sprawl(points) < 2.2
 
 

@@ -55,6 +55,10 @@ class Graph:
         """Return the graph without its lengths and its other forms, to be kept."""
         return Graph(self.starts, self.targets, self.weights, self.lengths[:0].copy())
 
+    def reweighted(self, change: Callable[[Any], Any]) -> "Graph":
+        """`change` turns the weights into new ones, wherever they lie."""
+        return Graph(self.starts, self.targets, read_only(change(self.weights)), self.lengths)
+
     def sample_edges(self, most: int) -> tuple[Array, Array, Array]:
         """Return the sources, the targets and the weights of evenly spaced edges."""
         edges = np.arange(0, len(self.targets), len(self.targets) // most + 1)

@@ -191,7 +191,7 @@ def _start(
 
     def ahead() -> None:
         if _gathers(plan, homes, settings):
-            coarsen_ahead(graph, settings.init == "random", run)
+            coarsen_ahead(graph, settings.init == "random", run, homes)
 
     points, _ = run.backend.together(first, ahead)
     if homes:

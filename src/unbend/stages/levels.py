@@ -5,6 +5,8 @@ parts would stay apart, and be drawn as two clusters. Groups of rows cross that 
 at a fraction of the cost, and nothing is in their way while repulsion grows from nothing.
 """
 
+from typing import Any
+
 import numpy as np
 
 from unbend.graph.edges import Graph
@@ -36,14 +38,27 @@ def _share(n: int, unordered: bool, first: bool) -> float:
     return float(np.interp(np.log(n), np.log(_FIRST_LEVEL if first else _FURTHER_LEVELS), (0, 1)))
 
 
-def _coarser(graph: Graph, run: Run) -> tuple[Array, Graph]:
-    return graph.form("coarse", run.backend.coarsened)
+def _sharpened(weights: Any) -> Any:
+    """Firm bundles of edges count for more, so that stray ones cannot hold a cluster open."""
+    return weights * (weights * (len(weights) / (float(weights.sum()) or 1))) ** 0.5
 
 
-def coarsen_ahead(graph: Graph, unordered: bool, run: Run, first: bool = True) -> None:
+def _coarser(graph: Graph, run: Run, sharp: bool) -> tuple[Array, Graph]:
+    """Only the first level above a free, ordered start gains by being `sharp`."""
+
+    def make(graph: Graph) -> tuple[Array, Graph]:
+        groups, coarse = run.backend.coarsened(graph)
+        return groups, coarse.reweighted(_sharpened) if sharp else coarse
+
+    return graph.form("sharp coarse" if sharp else "coarse", make)
+
+
+def coarsen_ahead(
+    graph: Graph, unordered: bool, run: Run, homes: Homes | None = None, first: bool = True
+) -> None:
     """Make the coarser graphs, which need no start, so that other threads may make one."""
     if _share(len(graph), unordered, first):
-        coarse = _coarser(graph, run)[1]
+        coarse = _coarser(graph, run, first and not (unordered or homes))[1]
         if 1 < len(coarse) < len(graph) / 2:
             coarsen_ahead(coarse, unordered, run, first=False)
         run.backend.arrange(coarse)
@@ -61,7 +76,7 @@ def coarse_to_fine(
     """Return a better start. `plan` is that of the rows, and a random start is `unordered`."""
     if not (share := _share(len(graph), unordered, first)):
         return start
-    groups, coarse = _coarser(graph, run)
+    groups, coarse = _coarser(graph, run, first and not (unordered or homes))
     if not 1 < len(coarse) < len(graph):
         return start
     points = centres = means_by(groups, start)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -129,6 +129,9 @@ class DeviceGraph(Graph):
     def bare(self) -> Graph:
         edges = self.edges
         return DeviceGraph(Edges(edges.starts, edges.targets, edges.weights, edges.weights[:0]))
+
+    def reweighted(self, change: Callable[[Any], Any]) -> Graph:
+        return DeviceGraph(replace(self.edges, weights=change(self.edges.weights)))
 
     def sample_edges(self, most: int) -> tuple[Array, Array, Array]:
         edges, some = self.edges, slice(None, None, len(self.edges.targets) // most + 1)
