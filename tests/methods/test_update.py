@@ -14,6 +14,9 @@ from test_true_maps import tangled
 
 import unbend
 from unbend.data.metrics import METRICS
+from unbend.graph.fuzzy import Fuzzy
+from unbend.index.rows import NeighborLists
+from unbend.layout.newcomers import with_newcomers_clear
 from unbend.preprocessing import TableEncoder
 from unbend.quality import scores, torn
 
@@ -44,6 +47,20 @@ def test_new_clusters_get_a_place_of_their_own_and_old_rows_stay(pin):
     assert vote(after, labels) > vote(unbend.UMAP().fit_transform(X), labels) - 0.02
     assert same_bits(model.transform(X), after)
     assert np.mean(model.novelty(X[n:] + 1e-3) > 1) < 0.02
+
+
+def test_a_new_cluster_that_lies_across_an_old_one_is_moved_clear(workers):
+    rng = np.random.default_rng(0)
+    old, new = (rng.uniform(-1, 1, (500, 2)).astype("f4") * size for size in ([3, 0.5], [0.5, 3]))
+    lists = [unbend.nearest_neighbors(part) for part in (old, new)]
+    indices = np.r_[lists[0].indices, 500 + lists[1].indices][:, 1:].copy()
+    lengths = np.float32(np.r_[lists[0].distances, lists[1].distances][:, 1:])
+    graph, held = Fuzzy().graph(NeighborLists(indices, lengths), workers), np.arange(1000) < 500
+    points = with_newcomers_clear(np.float32(np.r_[old, new]), graph, held, 1.0)
+    assert np.array_equal(points[:500], np.float32(old))
+    assert np.ptp(points[500:] - new, axis=0).max() < 1e-5
+    assert 0.3 < cdist(points[:500], points[500:]).min() < 4
+    assert np.array_equal(with_newcomers_clear(points, graph, held, 1.0), points)
 
 
 def test_twenty_updates_are_about_as_good_as_a_refit(nn_method):

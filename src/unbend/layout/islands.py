@@ -68,7 +68,7 @@ def _find_free_places(
         )
 
 
-def _free_places(land: Array, wanted: Array, radii: Array, gaps: Array, sea: float) -> Array:
+def free_places(land: Array, wanted: Array, radii: Array, gaps: Array, sea: float) -> Array:
     """Return a free centre near each wanted one, on a chart of one or two axes."""
     margin = sea + 2 * radii.max() + gaps.max()
     corner = np.array([axis.min() for axis in land.T]) - margin
@@ -145,7 +145,7 @@ def with_islands_placed(
 
     moving, fixed = lost[islands], np.ones(len(graph), bool)
     fixed[rows[moving]] = False
-    wanted[lost, :2] = _free_places(
+    wanted[lost, :2] = free_places(
         points[fixed, :2], wanted[lost, :2], extents[lost], gaps[lost], widest
     )
     points = points.copy()

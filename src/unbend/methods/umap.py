@@ -16,6 +16,7 @@ from unbend.layout.curve import Curve, quickened
 from unbend.layout.density import Density, data_radii
 from unbend.layout.islands import with_islands_placed
 from unbend.layout.near_copies import with_copies
+from unbend.layout.newcomers import with_newcomers_clear
 from unbend.layout.plan import LayoutPlan
 from unbend.layout.terms import Term
 from unbend.methods.umap_settings import UmapSettings
@@ -223,6 +224,8 @@ def _lay_out(
         plan = replace(plan, curve=quickened(cast(Curve, plan.curve)))
     if _gathers(plan, homes, settings):
         points = coarse_to_fine(graph, start, plan, settings.init == "random", run, homes)
+        if homes:
+            points = with_newcomers_clear(points, graph, homes.held, float(settings.spread))
     terms = [*plan.terms(start, homes), *terms]
     layout = Layout(graph, points, terms, run, plan.n_epochs, plan.learning_rate, optimizer, key)
 
