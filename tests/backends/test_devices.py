@@ -96,6 +96,12 @@ def test_triton_runs_where_it_can(device, backends):
     assert type(backends[1].kernels).__name__ == ("FusedKernels" if fuses else "TensorKernels")
 
 
+def test_a_large_array_travels_there_and_back_unchanged(backends):
+    X = np.random.default_rng(0).random((3_000_000, 4), np.float32)
+    X.flags.writeable = False
+    assert same_bits(backends[1].get(backends[1].put(X[::-1])), X[::-1])
+
+
 def weights_of(graph):
     return graph.matrix(graph.weights).toarray()
 
@@ -272,6 +278,8 @@ def test_a_model_whose_rows_lie_on_the_device_can_do_all_that_others_can(device)
     assert np.abs(model.inverse_transform(model.embedding_) - X[:400]).mean() < 0.1
     assert np.array_equal((found := unbend.Leiden().fit(model)).predict(X[:400]), found.labels_)
     assert len(found.stability()) == found.labels_.max() + 1
+    exact = unbend.ExactUMAP(**options).fit(X[:400])  # which keeps no lists
+    assert np.array_equal((found := unbend.Leiden().fit(exact)).predict(X[:400]), found.labels_)
     assert np.isfinite(model.compact().transform(X)).all()
     assert np.isfinite((model * unbend.UMAP(8, **options).fit(X[:400])).embedding_).all()
     assert same_bits(model.set_params(device="cpu").transform(X[:400]), model.embedding_)

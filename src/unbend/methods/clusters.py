@@ -94,7 +94,7 @@ def neighbors_of(fitted: FittedMap, run: Run) -> NeighborGraph:
     if fitted.growth is not None and fitted.growth.lists is not None:
         return neighbor_graph(fitted.data, fitted.growth.lists, run)
     data = fitted.data
-    if data.index.dense:  # a search sorts them in place
+    if data.index.dense or data.euclidean:  # a search sorts them in place, and on the host
         data = replace(
             data,
             index=plain_index(
