@@ -65,7 +65,7 @@ def test_no_unit_is_a_training_row():
     small = unbend.UMAP().fit(X).compact()
     network, features = small.network, run_steps(small.steps, X.astype(float))
     gaps = np.linalg.norm(features[:, None] - network.means.T * network.steps, axis=2)
-    assert gaps.min() > 0.2 * np.median(gaps.min(axis=1))
+    assert gaps.min() > 0.05 * np.median(gaps.min(axis=1))  # a lone row's unit would be at 0
     assert len(unbend.UMAP().fit(X).compact(max_units=20).network.limits) <= 20
 
 

@@ -112,7 +112,7 @@ def test_a_published_map_takes_new_rows_at_any_scale(digits, scale):
     model = unbend.UMAP.from_embedding(X[::2], published)
     assert same_bits(model.embedding_, published)
     assert same_bits(model.transform(X[::2]), published)
-    assert held_out_accuracy(model, X, labels) > 0.96
+    assert held_out_accuracy(model, X, labels) > held_out_accuracy(original, X, labels) - 0.005
     shift = model.transform(X[1::2]) / scale - original.transform(X[1::2])
     assert np.median(np.linalg.norm(shift, axis=1)) < 0.1
 
