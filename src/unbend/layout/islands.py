@@ -13,7 +13,7 @@ from unbend.runtime.arrays import Array
 from unbend.runtime.jit import inline, kernel
 from unbend.runtime.threads import serially
 
-_STRETCHED = 3.0  # spreads; an edge this long in the map has failed to hold its ends together
+STRETCHED = 3.0  # spreads; an edge this long in the map has failed to hold its ends together
 _FAINT = 0.01  # a weight that holds nothing
 _MINOR = 0.5  # of the piece that holds the median row; larger ones make up the mainland
 _SMALL = 0.02  # of the rows; a larger island has landmarks, so the start gave it a good direction
@@ -110,7 +110,7 @@ def with_islands_placed(
     held: Array | None = None,
 ) -> Array:
     """Return the points with their islands in place. The rest, and any with a `held` row, stay."""
-    pieces = steps.held_pieces(graph, points, _STRETCHED * spread, _FAINT)
+    pieces = steps.held_pieces(graph, points, STRETCHED * spread, _FAINT)
     sizes = np.bincount(pieces)
     ascending = np.sort(sizes)
     minor = sizes < _MINOR * ascending[np.searchsorted(ascending.cumsum(), len(graph) / 2)]

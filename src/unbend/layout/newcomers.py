@@ -8,14 +8,14 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from unbend.graph.edges import Graph
-from unbend.layout.islands import free_places
+from unbend.layout.islands import STRETCHED, free_places
 from unbend.linalg.aggregate import means_by
 from unbend.runtime.arrays import Array
 
 _AMONG_NEW = 0.8  # of a row's weight; with less on new rows, it belongs to an old cluster
 _FEWEST = 30  # rows; a smaller group is too short to straddle a cluster
 _MOST_TIES = 0.1  # of a cluster's weight; with more outside it, its edges know where it belongs
-_STRETCHED, _WATER = 3.0, 0.5  # in spreads: an edge between two clusters, and the gap to leave
+_WATER = 0.5  # spreads, to leave around a moved cluster
 _PER_OFFSET = 2.0  # a long cluster's radius, in its rows' mean distances from the centre
 _CROWD, _MIDDLE = 10, 0.7  # so many old rows, within this share of its radius, lie across a cluster
 
@@ -35,7 +35,7 @@ def with_newcomers_clear(points: Array, graph: Graph, held: Array, spread: float
     rows, degrees = rows[is_core], degrees[is_core]
     inner = edges[is_core][:, rows].tocoo()
     spans = np.linalg.norm(points[rows[inner.row]] - points[rows[inner.col]], axis=1)
-    inner.data[spans > _STRETCHED * spread] = 0
+    inner.data[spans > STRETCHED * spread] = 0
     inner.eliminate_zeros()
     pieces = connected_components(inner, directed=False)[1]
     sizes = np.bincount(pieces)

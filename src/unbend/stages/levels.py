@@ -43,8 +43,10 @@ def _sharpened(weights: Any) -> Any:
     return weights * (weights * (len(weights) / (float(weights.sum()) or 1))) ** 0.5
 
 
-def _coarser(graph: Graph, run: Run, sharp: bool) -> tuple[Array, Graph]:
-    """Only the first level above a free, ordered start gains by being `sharp`."""
+def _coarser(
+    graph: Graph, unordered: bool, run: Run, homes: Homes | None, first: bool
+) -> tuple[Array, Graph]:
+    sharp = first and not (unordered or homes)  # no gain was seen elsewhere
 
     def make(graph: Graph) -> tuple[Array, Graph]:
         groups, coarse = run.backend.coarsened(graph)
@@ -58,7 +60,7 @@ def coarsen_ahead(
 ) -> None:
     """Make the coarser graphs, which need no start, so that other threads may make one."""
     if _share(len(graph), unordered, first):
-        coarse = _coarser(graph, run, first and not (unordered or homes))[1]
+        coarse = _coarser(graph, unordered, run, homes, first)[1]
         if 1 < len(coarse) < len(graph) / 2:
             coarsen_ahead(coarse, unordered, run, first=False)
         run.backend.arrange(coarse)
@@ -76,7 +78,7 @@ def coarse_to_fine(
     """Return a better start. `plan` is that of the rows, and a random start is `unordered`."""
     if not (share := _share(len(graph), unordered, first)):
         return start
-    groups, coarse = _coarser(graph, run, first and not (unordered or homes))
+    groups, coarse = _coarser(graph, unordered, run, homes, first)
     if not 1 < len(coarse) < len(graph):
         return start
     points = centres = means_by(groups, start)
