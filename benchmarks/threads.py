@@ -59,13 +59,11 @@ class _CriticalPath:
             spans.append(self.clock() - began)
         self._spared += sum(spans) - max(spans)
 
-    def run_rounds(
-        self, task: Any, first: int, end: int, per_round: int, _: Any, *args: Any
-    ) -> None:
+    def run_rounds(self, task: Any, first: int, end: int, per_round: int, _: Any) -> None:
         from unbend.runtime.lanes.rounds import run_rounds
 
         began = self.clock()
-        run_rounds(task, first, end, per_round, self, *args)
+        run_rounds(task, first, end, per_round, self)
         self._spared += (self.clock() - began) * (1 - 1 / per_round)
 
 

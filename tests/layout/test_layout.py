@@ -14,7 +14,7 @@ from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.tiles import Positions, tile
 from unbend.index.rows import NeighborLists
 from unbend.layout.curve import Curve, attraction, fit_ab, quickened, repulsion
-from unbend.layout.epoch import MOMENTUM, RowState, Schedule, move_alone
+from unbend.layout.epoch import MOMENTUM, RowState, Schedule, move_alone, room_for_draw
 
 
 def test_the_curve_has_the_published_parameters():
@@ -51,7 +51,9 @@ def test_an_epoch_sums_the_forces_of_a_float64_reference(
     adam.holds[:] = 1
     at = Positions.of(Y)
     state = (kind(Curve.of(a, b, 1)),) * 2, every_row_repels, adam, (0, 1), at.depth
-    move_alone(0, 5, tiles, at.now, at.next, at.now, *state)
+    move_alone(
+        0, 5, tiles, at.now, at.next, at.now, *state, room_for_draw(every_row_repels, at.depth)
+    )
 
     W, offsets = graph.matrix(graph.weights).toarray(), (Y[:, None] - Y).astype(float)
     near, far = cdist(Y, Y, "sqeuclidean") + 1e-12, cdist(Y, Y, "sqeuclidean") + softening

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unbend.index.scans.pairs import squared_distance
+from unbend.index.scans.pairs import fetch_early, squared_distance
 from unbend.runtime.arrays import Array
 from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.top_k import insert, pack
 from unbend.runtime.threads import Workers, block_rows, serially
 
 _MOST_LINKS = 32  # followed from a row in each direction; the work grows with their square
+_AHEAD, _MOST_FETCHED = 4, 128  # candidates; values of each
 SEEN_SLOTS = 1 << 14  # a forgetful table of the candidates met; it stays in cache
 
 
@@ -113,8 +114,10 @@ def _descent_round(
     for row in range(lo, hi):
         for slot in range(k):
             is_new(seen, row, lists[row, slot])
-        for i in range(two_steps_away(row, links, seen, candidates)):
+        count = two_steps_away(row, links, seen, candidates)
+        for i in range(count):
             other = candidates[i]
+            fetch_early(rows, candidates[min(i + _AHEAD, count - 1)], _MOST_FETCHED)
             insert_if_new(lists, row, k, pack(squared_distance(rows, row, rows, other), other))
             measured += 1
     return measured

@@ -6,11 +6,19 @@ import numpy as np
 
 from unbend.graph.tiles import Positions, Tiles
 from unbend.layout.curve import AnyCurve
-from unbend.layout.epoch import MOMENTUM, SIZE_MEMORY, RowState, Schedule, move_alone, move_together
+from unbend.layout.epoch import (
+    MOMENTUM,
+    SIZE_MEMORY,
+    RowState,
+    Schedule,
+    move_alone,
+    move_together,
+    room_for_draw,
+)
 from unbend.layout.plan import FEWEST_EPOCHS
 from unbend.layout.terms import Epoch, Objective
 from unbend.runtime.arrays import Array, aligned
-from unbend.runtime.lanes.rounds import run_rounds
+from unbend.runtime.lanes.rounds import Tickets, run_rounds
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.progress import Advance
 from unbend.runtime.seeds import mix
@@ -108,9 +116,13 @@ class Adam:
         at_once = max(1, workers.count * _PAIRS_AT_ONCE * blocks // (pairs * len(at.depth)))
         positions = (at.next, at.now) if done % 2 else (at.now, at.next)
         arguments = tiles, positions, curves, self._schedule, state, at.depth
+
+        def move(tickets: Tickets) -> None:
+            move_together(tickets, *arguments, room_for_draw(self._schedule, at.depth))
+
         for first in range(done * blocks, epochs.stop * blocks, at_once):
             end = min(first + at_once, epochs.stop * blocks)
-            run_rounds(move_together, first, end, blocks, workers, *arguments)
+            run_rounds(move, first, end, blocks, workers)
             report(end // blocks - first // blocks)
         if len(epochs) % 2:
             at.swap()
@@ -131,14 +143,11 @@ def settle(
     at, epochs = Positions.of(start), (0, len(schedule.rates))
     pairs = epochs[1] * (tiles.starts[1] + len(schedule.stretches))
     block = block_rows(pairs * _PAIR_WORK * start.shape[1], most=1024) // WIDTH
-    arguments = (
-        at.now,
-        at.now,
-        reference,
-        (curve, curve),
-        schedule,
-        _at_rest(tiles, start, np.zeros(1)),
-        epochs,
-    )
-    workers.run(move_alone, len(tiles.rows), block, tiles, *arguments, at.depth)
+    state = _at_rest(tiles, start, np.zeros(1))
+    arguments = tiles, at.now, at.now, reference, (curve, curve), schedule, state, epochs, at.depth
+
+    def move(lo: int, hi: int) -> None:
+        move_alone(lo, hi, *arguments, room_for_draw(schedule, at.depth))
+
+    workers.run(move, len(tiles.rows), block)
     return at.points()

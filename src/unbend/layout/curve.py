@@ -1,7 +1,8 @@
 """The similarity curves, and the forces that follow from them.
 
 Each formula is written once, for scalars, `Lanes` and tensors. An offset points from the other row
-to the moving one for a push, and the other way for a pull.
+to the moving one for a push, and the other way for a pull. A force is added to the `total` so far,
+which lets a kernel multiply and add in one step.
 """
 
 import functools
@@ -11,7 +12,7 @@ import numpy as np
 
 from unbend.runtime.jit import inline, method_caller
 from unbend.runtime.lanes.functions import crude_power, crude_shift, exp, log, rough_power
-from unbend.runtime.lanes.ops import dot, if_less, maximum, minimum, multiply_add, sqrt
+from unbend.runtime.lanes.ops import if_less, maximum, minimum, multiply_add, sqrt, squared_length
 from unbend.runtime.lanes.vector import Lanes
 from unbend.runtime.rules import number
 
@@ -63,14 +64,15 @@ class Curve(NamedTuple):
         guards = _TOUCHING * spread**2, _SOFTENING * spread**2, _FORCE_LIMIT / spread
         return cls(*(np.float32(value) for value in (a, b, spread, *guards)))
 
-    def pull(self, offset: Lanes) -> Lanes:
-        squared = dot(offset, offset) + self.touching
-        return offset * attraction(self, squared, rough_power(squared, self.b))
+    def pull(self, offset: Lanes, weight: Lanes, total: Lanes) -> Lanes:
+        squared = squared_length(offset, self.touching)
+        per_offset = attraction(self, squared, rough_power(squared, self.b))
+        return multiply_add(offset, per_offset * weight, total)
 
-    def push(self, offset: Lanes) -> Lanes:
-        squared = dot(offset, offset) + self.softening
+    def push(self, offset: Lanes, total: Lanes) -> Lanes:
+        squared = squared_length(offset, self.softening)
         force = offset * repulsion(self, squared, rough_power(squared, self.b))
-        return minimum(maximum(force, -self.limit), self.limit)
+        return total + minimum(maximum(force, -self.limit), self.limit)
 
 
 def umap_curve(min_dist: float = 0.1, spread: float = 1.0) -> Curve:
@@ -95,15 +97,17 @@ class QuickCurve(NamedTuple):
     touching: np.float32
     softening: np.float32  # wide enough to do the work of a limit on the force
 
-    def pull(self, offset: Lanes) -> Lanes:
-        squared = dot(offset, offset) + self.touching
+    def pull(self, offset: Lanes, weight: Lanes, total: Lanes) -> Lanes:
+        squared = squared_length(offset, self.touching)
         scaled = crude_power(squared, self.b, self.shift)
-        return offset * ((self.b + self.b) * scaled / multiply_add(squared, scaled, squared))
+        per_offset = weight * (self.b + self.b) * scaled / multiply_add(squared, scaled, squared)
+        return multiply_add(offset, per_offset, total)
 
-    def push(self, offset: Lanes) -> Lanes:
-        squared = dot(offset, offset) + self.softening
+    def push(self, offset: Lanes, total: Lanes) -> Lanes:
+        squared = squared_length(offset, self.softening)
         scaled = crude_power(squared, self.b, self.shift)
-        return offset * ((self.b + self.b) / multiply_add(squared, scaled, squared))
+        per_offset = (self.b + self.b) / multiply_add(squared, scaled, squared)
+        return multiply_add(offset, per_offset, total)
 
 
 def quickened(curve: Curve) -> "Curve | QuickCurve":
@@ -139,17 +143,17 @@ class ExactCurve(NamedTuple):
     min_dist: float
     spread: float = 1.0
 
-    def pull(self, offset: Lanes) -> Lanes:
-        return edge_terms(self, offset)[1]
+    def pull(self, offset: Lanes, weight: Lanes, total: Lanes) -> Lanes:
+        return multiply_add(edge_terms(self, offset)[1], weight, total)
 
-    def push(self, offset: Lanes) -> Lanes:
-        return pair_terms(self, offset)[1]
+    def push(self, offset: Lanes, total: Lanes) -> Lanes:
+        return total + pair_terms(self, offset)[1]
 
 
 @inline
 def edge_terms(curve: ExactCurve, offset: Lanes) -> tuple[Lanes, Lanes]:
     """The loss `-log(f)` of an edge, and its pull."""
-    distance = sqrt(dot(offset, offset) + _TOUCHING)
+    distance = sqrt(squared_length(offset, _TOUCHING))
     slope = if_less(distance, curve.min_dist, 0.0, 1 / distance)
     return maximum(distance - curve.min_dist, 0.0), offset * slope
 
@@ -157,7 +161,7 @@ def edge_terms(curve: ExactCurve, offset: Lanes) -> tuple[Lanes, Lanes]:
 @inline
 def pair_terms(curve: ExactCurve, offset: Lanes) -> tuple[Lanes, Lanes]:
     """The loss `-log(1 - f)` of a sampled pair, and its push."""
-    distance = sqrt(dot(offset, offset) + _TOUCHING)
+    distance = sqrt(squared_length(offset, _TOUCHING))
     gap = maximum(distance - curve.min_dist, LEAST_GAP)
     similarity = exp(0 - gap)
     per_offset = similarity / ((1 - similarity) * distance)
@@ -176,12 +180,12 @@ class StudentCurve(NamedTuple):
 
     spread: float = 1.0
 
-    def pull(self, offset: Lanes) -> Lanes:
-        return offset * (1 / (dot(offset, offset) + 1))
+    def pull(self, offset: Lanes, weight: Lanes, total: Lanes) -> Lanes:
+        return multiply_add(offset, weight / squared_length(offset, 1.0), total)
 
-    def push(self, offset: Lanes) -> Lanes:
-        squared = dot(offset, offset)
-        return offset * (1 / ((squared + _SOFTENING) * (squared + 1)))
+    def push(self, offset: Lanes, total: Lanes) -> Lanes:
+        squared = squared_length(offset, 0.0)
+        return multiply_add(offset, 1 / ((squared + _SOFTENING) * (squared + 1)), total)
 
 
 AnyCurve = Curve | QuickCurve | ExactCurve | StudentCurve

@@ -16,7 +16,7 @@ from unbend.runtime.arrays import Array
 from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.functions import rough_power
 from unbend.runtime.lanes.memory import gather, load, scatter, store
-from unbend.runtime.lanes.ops import dot, if_less, maximum, minimum, sqrt
+from unbend.runtime.lanes.ops import if_less, maximum, minimum, sqrt, squared_length
 from unbend.runtime.lanes.vector import ONE, Depth, Lanes, full
 
 _BLOCK_TILES = 512
@@ -29,7 +29,7 @@ def _edge(
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Return an edge's squared length, its power, and its similarity; 0 for a spare edge."""
     offset = gather(points, tiles.targets, slot, here) - here
-    squared = dot(offset, offset) + curve.touching
+    squared = squared_length(offset, curve.touching)
     powered = rough_power(squared, curve.b)
     return (
         squared,

@@ -11,8 +11,17 @@ from unbend.graph.tiles import Tiles
 from unbend.layout.curve import AnyCurve, pull_of, push_of
 from unbend.runtime.arrays import Array
 from unbend.runtime.jit import inline, kernel
-from unbend.runtime.lanes.memory import broadcast_row, gather, load, prefetch, scatter, store
-from unbend.runtime.lanes.ops import dot, if_less, multiply_add, sqrt
+from unbend.runtime.lanes.memory import (
+    broadcast_row,
+    copy_row,
+    gather,
+    load,
+    padded_columns,
+    prefetch,
+    scatter,
+    store,
+)
+from unbend.runtime.lanes.ops import if_less, multiply_add, sqrt, squared_length
 from unbend.runtime.lanes.rounds import Tickets, hand_in, take
 from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, Lanes, at_most, full
 
@@ -57,7 +66,8 @@ def adam_step(
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Return a row's step, and its new running mean force and mean squared size."""
     mean = multiply_add(mean, MOMENTUM, force * (1 - MOMENTUM))
-    size = multiply_add(size, SIZE_MEMORY, dot(force, force) * ((1 - SIZE_MEMORY) / n_components))
+    squared = squared_length(force, 0.0)
+    size = multiply_add(size, SIZE_MEMORY, squared * ((1 - SIZE_MEMORY) / n_components))
     return mean * (rate / (sqrt(size) + _AT_REST)), mean, size
 
 
@@ -67,19 +77,31 @@ def _pull(tiles: Tiles, tile: int, here: Lanes, reference: Array, curve: AnyCurv
     for slot in range(tiles.starts[tile], tiles.starts[tile + 1]):
         prefetch(tiles.targets, slot + _AHEAD)
         prefetch(tiles.weights, slot + _AHEAD)
-        pull = pull_of(curve, gather(reference, tiles.targets, slot, here) - here)
-        force = multiply_add(pull, load(tiles.weights, slot, ONE), force)
+        offset = gather(reference, tiles.targets, slot, here) - here
+        force = pull_of(curve, offset, load(tiles.weights, slot, ONE), force)
     return force
 
 
+def room_for_draw(schedule: Schedule, depth: Depth) -> Array:
+    """Return one thread's scratch for the repelling rows."""
+    return np.empty((len(schedule.stretches), padded_columns(len(depth))), np.float32)
+
+
 @inline
-def _push(
-    stretches: Array, key: int, tile: int, here: Lanes, reference: Array, curve: AnyCurve
-) -> Lanes:
-    force = full(np.float32(0), here)
+def _draw(
+    stretches: Array, key: int, draw: int, reference: Array, drawn: Array, depth: Depth
+) -> None:
+    """Copy the repelling rows first: the push would stall if it had to wait for each."""
     for i in range(len(stretches)):
-        other = repelling_row(stretches[i, 0], stretches[i, 1], stretches[i, 2], key, tile)
-        force += push_of(curve, here - broadcast_row(reference, other, here))
+        row = repelling_row(stretches[i, 0], stretches[i, 1], stretches[i, 2], key, draw)
+        copy_row(reference, row, drawn, i, depth)
+
+
+@inline
+def _push(drawn: Array, here: Lanes, curve: AnyCurve) -> Lanes:
+    force = full(np.float32(0), here)
+    for i in range(len(drawn)):
+        force = push_of(curve, here - broadcast_row(drawn, i, here), force)
     return force
 
 
@@ -96,8 +118,10 @@ def _move_tiles(
     state: RowState,
     epochs: tuple[int, int],
     depth: Depth,
+    drawn: Array,
 ) -> None:
     """Move the rows of some tiles from `moving` to `out`, by the forces of `reference`."""
+    last_key = last_draw = -1
     for tile in range(lo, hi):
         here = gather(moving, tiles.rows, tile, depth)
         mean, size = load(state.means, tile, depth), load(state.sizes, tile, ONE)
@@ -107,7 +131,10 @@ def _move_tiles(
             continue
         for epoch in range(epochs[0], epochs[1]):
             key, draw = schedule.keys[epoch], tile >> schedule.sharing
-            push = _push(schedule.stretches, key, draw, here, reference, curves[1])
+            if key != last_key or draw != last_draw:
+                _draw(schedule.stretches, key, draw, reference, drawn, depth)
+                last_key, last_draw = key, draw
+            push = _push(drawn, here, curves[1])
             pull = _pull(tiles, tile, here, reference, curves[0])
             degree, homeward = load(tiles.degrees, tile, ONE), home - here
             pull = multiply_add(homeward, degree * hold * schedule.anchors[epoch], pull)
@@ -133,6 +160,7 @@ def move_together(
     schedule: Schedule,
     state: RowState,
     depth: Depth,
+    drawn: Array,
 ) -> None:
     """Run epochs as rounds. An even one reads the first of the positions, and writes the second."""
     while True:
@@ -143,7 +171,6 @@ def move_together(
         lo = len(tiles.rows) * block // tickets.per_round
         hi = len(tiles.rows) * (block + 1) // tickets.per_round
         now, out = positions[epoch & 1], positions[1 - (epoch & 1)]
-        _move_tiles(
-            lo, hi, tiles, now, out, now, curves, schedule, state, (epoch, epoch + 1), depth
-        )
+        epochs = epoch, epoch + 1
+        _move_tiles(lo, hi, tiles, now, out, now, curves, schedule, state, epochs, depth, drawn)
         hand_in(tickets)

@@ -27,12 +27,12 @@ def inline[Function: Callable[..., Any]](function: Function) -> Function:
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-def method_caller(name: str) -> Callable[[Any, Any], Any]:
+def method_caller(name: str) -> Callable[..., Any]:
     """Return a function by which a kernel calls a named tuple's method, chosen by its class."""
 
-    def call(owner: Any, argument: Any) -> Any:
-        return getattr(owner, name)(argument)
+    def call(owner: Any, *arguments: Any) -> Any:
+        return getattr(owner, name)(*arguments)
 
     inlined = overload(call, strict=False, jit_options={"forceinline": True, **_OPTIONS})
-    inlined(lambda owner, argument: getattr(owner.instance_class, name))
+    inlined(lambda owner, *arguments: getattr(owner.instance_class, name))
     return call

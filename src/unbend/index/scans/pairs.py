@@ -32,14 +32,18 @@ def squared_distance(left: Array, i: int, right: Array, j: int) -> Any:
     return total(as_floats(wide)) + total(as_floats(narrow))
 
 
+@inline
+def fetch_early(rows: Array, row: int, most: int) -> None:
+    for column in range(0, min(rows.shape[1], most), WIDTH):
+        prefetch(rows, (row, column))
+
+
 @kernel
 def _rerank(queries: Array, shortlists: Array, rows: Array, lists: Array) -> None:
     for query in range(len(queries)):
         for slot in range(shortlists.shape[1]):
             row = shortlists[query, slot]
-            coming = shortlists[min(query + 1, len(queries) - 1), slot]
-            for column in range(0, min(rows.shape[1], _FETCHED), WIDTH):
-                prefetch(rows, (coming, column))
+            fetch_early(rows, shortlists[min(query + 1, len(queries) - 1), slot], _FETCHED)
             if row >= 0:
                 insert(lists, query, pack(squared_distance(queries, query, rows, row), row))
 

@@ -22,7 +22,7 @@ from unbend.layout.repulsion.tree import (
 from unbend.runtime.arrays import Array, aligned
 from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.memory import broadcast_column, broadcast_row, load, store
-from unbend.runtime.lanes.ops import dot, multiply_add
+from unbend.runtime.lanes.ops import dot, multiply_add, squared_length
 from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, Lanes, depth_of, full
 from unbend.runtime.threads import Workers
 
@@ -63,7 +63,7 @@ def _sort_cells(tree: Tree, leaf: int, angle: Any, lists: Array, n_axes: int) ->
 def _from_afar(tree: Tree, cell: Any, here: Lanes, n_axes: int) -> tuple[Lanes, Lanes]:
     at = cell * np.uint32(n_axes + 1)
     offset = here - broadcast_row(tree.shapes, at, here)
-    w = 1 / (dot(offset, offset) + 1)
+    w = 1 / squared_length(offset, 1.0)
     stretched = full(np.float32(0), here)  # the covariance times the offset
     for column in range(n_axes):
         root = broadcast_row(tree.shapes, at + 1 + column, here)
@@ -104,7 +104,7 @@ def _sum_pairs(
             other = lists[1, i]
             for lane in range(int(tree.sizes[other, MASS])):
                 offset = here - broadcast_column(flat, other * n_axes, lane, depth)
-                w = 1 / (dot(offset, offset) + 1)
+                w = 1 / squared_length(offset, 1.0)
                 total, push = total + w, multiply_add(offset, w * w, push)
         store(out[0], leaf, total)
         store(out[1], leaf, push)

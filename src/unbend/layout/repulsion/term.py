@@ -13,7 +13,7 @@ from unbend.runtime.arrays import Array, aligned
 from unbend.runtime.jit import kernel
 from unbend.runtime.lanes.functions import log
 from unbend.runtime.lanes.memory import gather, load, store
-from unbend.runtime.lanes.ops import dot, maximum, multiply_add
+from unbend.runtime.lanes.ops import maximum, multiply_add, squared_length
 from unbend.runtime.lanes.vector import ONE, Depth, depth_of, full
 from unbend.runtime.rules import number
 from unbend.runtime.threads import Workers
@@ -73,7 +73,7 @@ def _edge_losses(lo: int, hi: int, tiles: Tiles, points: Array, out: Array, dept
                 gather(points, tiles.targets, slot, depth) - here,
                 load(tiles.weights, slot, ONE),
             )
-            ratio = maximum(weight, _LEAST_WEIGHT) * (dot(offset, offset) + 1)
+            ratio = maximum(weight, _LEAST_WEIGHT) * squared_length(offset, 1.0)
             total = multiply_add(weight, log(ratio), total)
         store(out, at, total)
 

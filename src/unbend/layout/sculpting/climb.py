@@ -13,7 +13,7 @@ from unbend.runtime.arrays import Array, aligned
 from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.functions import arccos
 from unbend.runtime.lanes.memory import broadcast_row, gather, load, store
-from unbend.runtime.lanes.ops import dot, maximum, multiply_add, sqrt
+from unbend.runtime.lanes.ops import dot, maximum, multiply_add, sqrt, squared_length
 from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, Lanes, full, total
 from unbend.runtime.seeds import below, mix
 
@@ -57,7 +57,9 @@ def _prepare(
         at = row, vector * WIDTH
         there = gather(points, relations.neighbors, at, depth)
         arm = gather(points, relations.partners, at, depth) - there
-        per_arm = 1 / sqrt(multiply_add(load(hidden.far, at, ONE), squish, dot(arm, arm) + _TINY))
+        per_arm = 1 / sqrt(
+            multiply_add(load(hidden.far, at, ONE), squish, squared_length(arm, _TINY))
+        )
         store(scratch.neighbors, vector, there)
         store(scratch.arms, vector, arm * per_arm)
         store(scratch.terms, (vector, 0), multiply_add(load(hidden.near, at, ONE), squish, _TINY))

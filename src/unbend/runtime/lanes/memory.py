@@ -169,7 +169,10 @@ def broadcast_column(_: Any, matrix: Any, row: Any, column: Any, depth: Any) -> 
 
 def _row_offsets(rows: Memory, at: Any, index: Any, row_length: Any) -> list[Any]:
     builder, first = rows.builder, rows.offset(at, index)
-    numbers = [builder.zext(rows.read(first, lane), _INDEX) for lane in range(WIDTH)]
+    numbers = []
+    for lane in range(0, WIDTH, 2):  # two to a load, since loads limit a gather
+        pair = builder.bitcast(rows.read(first, lane, 2), _INDEX)
+        numbers += builder.and_(pair, _INDEX(2**32 - 1)), builder.lshr(pair, _INDEX(32))
     return [builder.mul(number, row_length) for number in numbers]
 
 
@@ -218,6 +221,20 @@ def gather(_: Any, points: Any, rows: Any, at: Any, depth: Any) -> Any:
         return _gather(Memory(context, builder, points, data), offsets, depth.count)
 
     return LanesType(points.dtype, depth.count), generate
+
+
+@vector_op
+def copy_row(_: Any, source: Any, row: Any, target: Any, place: Any, depth: Any) -> Any:
+    """`target[place] = source[row]`, for rows of exactly `padded_columns(depth)` values."""
+
+    def generate(context: Any, builder: Any, data: Any, i: Any, out: Any, j: Any, _: Any) -> Any:
+        length = padded_columns(depth.count)
+        first, second = (builder.mul(index, _INDEX(length)) for index in (i, j))
+        values = Memory(context, builder, source, data).read(first, 0, length)
+        Memory(context, builder, target, out).write(values, second, 0)
+        return context.get_dummy_value()
+
+    return types.none, generate
 
 
 @vector_op

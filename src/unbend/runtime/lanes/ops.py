@@ -5,6 +5,7 @@ these and the arithmetic operators therefore serve both engines. A tensor's last
 part of a stack's levels.
 """
 
+import functools
 import operator
 from typing import Any
 
@@ -20,6 +21,7 @@ from unbend.runtime.lanes.vector import (
     less,
     levels,
     on_lanes,
+    repeat,
     stack,
     vector_op,
 )
@@ -154,18 +156,22 @@ def dot(x: Lanes, y: Lanes) -> Lanes:
     return fold(x * y, -1)
 
 
+def squared_length(x: Lanes, least: Any) -> Lanes:
+    """`dot(x, x)` plus the scalar `least`, which costs a kernel nothing."""
+    return dot(x, x) + least
+
+
 @vector_op
-def _vector_dot(_: Any, x: Any, y: Any) -> Any:
-    def generate(_: Any, builder: Any, x: Any, y: Any) -> Any:
-        first, *rest = zip(levels(builder, x), levels(builder, y), strict=True)
-        total = builder.fmul(*first)
-        for pair in rest:
+def _add_dot(_: Any, x: Any, y: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, left: Any, right: Any, scalar: Any) -> Any:
+        total = repeat(builder, context.cast(builder, scalar, start, x.dtype))
+        for pair in zip(levels(builder, left), levels(builder, right), strict=True):
             total = call(builder, "fmuladd", *pair, total)
         return stack(builder, [total])
 
     return LanesType(x.dtype, 1), generate
 
 
-overload(dot, strict=False, jit_options={"forceinline": True})(
-    lambda x, y: lambda x, y: _vector_dot(x, y)
-)
+_inlined = functools.partial(overload, strict=False, jit_options={"forceinline": True})
+_inlined(dot)(lambda x, y: lambda x, y: _add_dot(x, y, -0.0))  # which changes no product
+_inlined(squared_length)(lambda x, least: lambda x, least: _add_dot(x, x, least))

@@ -80,17 +80,17 @@ def hand_in(tickets: Tickets) -> None:
 
 
 def run_rounds(
-    task: Callable[..., None], first: int, end: int, per_round: int, workers: Workers, *args: Any
+    task: Callable[[Tickets], None], first: int, end: int, per_round: int, workers: Workers
 ) -> None:
-    """Work off the tickets from `first` to `end`, by calls of `task(tickets, *args)`."""
+    """Work off the tickets from `first` to `end`, by calls of `task(tickets)`."""
     tickets = Tickets(counters := np.full(_DONE + 1, first, np.int64), per_round, end)
 
     def work(*_: int) -> None:
         try:
-            task(tickets, *args)
+            task(tickets)
             while counters[_TAKEN] < end:
                 time.sleep(_NAP)
-                task(tickets, *args)
+                task(tickets)
         finally:  # after a failure or Ctrl-C, the others stop too
             counters[_TAKEN] = end
 

@@ -14,6 +14,7 @@ from unbend.runtime.lanes.ops import maximum, minimum
 from unbend.runtime.lanes.vector import ONE, WIDTH, full, less, levels, shift_in, stack, vector_op
 
 _ROW_BITS = 2**32 - 1
+_SHORT_LIST = 2 * WIDTH  # keys, which are rewritten sooner than a branch is mispredicted
 NO_ROW = 0x7F800000_FFFFFFFF  # infinitely far, and row -1
 
 
@@ -56,9 +57,12 @@ def distance_of(key: Any) -> Any:
 
 @inline
 def insert(lists: Array, query: int, key: Any) -> None:
-    """Put a key in its place in a sorted list, without a branch. The last key drops out."""
-    before = full(np.int64(0), ONE)
-    for first in range(0, lists.shape[1], WIDTH):
+    """Put a key in its place in a sorted list. The last key drops out."""
+    before, end = full(np.int64(0), ONE), lists.shape[1]
+    while end > _SHORT_LIST and key < lists[query, end - WIDTH - 1]:
+        end -= WIDTH
+        store(lists, (query, end), load(lists, (query, end - 1), ONE))
+    for first in range(end - WIDTH if end > _SHORT_LIST else 0, end, WIDTH):
         keys = load(lists, (query, first), ONE)
         store(lists, (query, first), minimum(keys, maximum(shift_in(before, keys), key)))
         before = keys

@@ -14,8 +14,8 @@ import triton.language as tl
 
 
 @triton.jit
-def _dot(x: tl.tensor, y: tl.tensor) -> tl.tensor:
-    return tl.sum(x * y, -1, keep_dims=True)
+def _squared_length(x: tl.tensor, least: tl.tensor) -> tl.tensor:
+    return tl.sum(x * x, -1, keep_dims=True) + least
 
 
 @triton.jit

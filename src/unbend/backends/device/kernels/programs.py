@@ -150,8 +150,8 @@ def _points(
 
 
 @triton.jit
-def _linear(_: tl.tensor, offset: tl.tensor) -> tl.tensor:
-    return offset
+def _linear(_: tl.tensor, offset: tl.tensor, weight: tl.tensor, total: tl.tensor) -> tl.tensor:
+    return offset * weight + total
 
 
 @triton.jit
@@ -176,7 +176,7 @@ def _pulls(
             tl.load(edges.targets + at, at < hi, 0),
         )
         there = _points(reference, targets, COLUMNS, here.shape[2])
-        pull, degree = pull + PULL(pulling, there - here) * weights, degree + weights
+        pull, degree = PULL(pulling, there - here, weights, pull), degree + weights
     return tl.sum(pull, 1, keep_dims=True), tl.sum(degree, 1, keep_dims=True)
 
 
@@ -242,8 +242,8 @@ def move(
         others = _repelling_row(
             tl.load(stretch), tl.load(stretch + 1), tl.load(stretch + 2), key, draws
         )
-        force = PUSH(pushing, here - _points(reference, others, COLUMNS, PADDED))
-        push += tl.where(first + slots < n_stretches, force, 0.0)
+        more = PUSH(pushing, here - _points(reference, others, COLUMNS, PADDED), push)
+        push = tl.where(first + slots < n_stretches, more, push)
     home, hold = _points(motion.homes, rows, COLUMNS, PADDED), tl.load(motion.holds + rows)
     by_degree = (home - here) * (hold * anchor) + tl.sum(push, 1, keep_dims=True) * push_strength
     total = by_degree * degree + pull * pull_strength

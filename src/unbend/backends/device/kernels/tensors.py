@@ -110,7 +110,7 @@ class TensorKernels:
         turn: Turn,
     ) -> Tensor:
         def pull(offsets: Tensor, at: slice) -> Tensor:
-            return curves[0].pull(offsets) * edges.weights[at, None]
+            return curves[0].pull(offsets, edges.weights[at, None], 0.0)
 
         n, push, (firsts, lengths, keys) = len(moving), torch.empty_like(moving), motion.stretches.T
         tiles = motion.order[counting(-(-n // WIDTH) * WIDTH, moving).clip(max=n - 1)].view(
@@ -120,7 +120,7 @@ class TensorKernels:
         each = WIDTH * moving[0].nbytes
         for at in self.device.batches(len(tiles), TEMPORARIES * len(motion.stretches) * each):
             others = reference[repelling_row(firsts, lengths, keys, turn.key, draws[at])]
-            pushes = fold(curves[1].push(moving[tiles[at]][:, None] - others[:, :, None]), 1)
+            pushes = fold(curves[1].push(moving[tiles[at]][:, None] - others[:, :, None], 0.0), 1)
             rows = motion.order[at.start * WIDTH : at.stop * WIDTH]
             push[rows] = pushes.flatten(0, 2)[: len(rows)]
         holds = motion.holds[:, None]
