@@ -59,30 +59,36 @@ def equal_rows(left: Any, i: Array, right: Any, j: Array, workers: Workers) -> A
 
 
 @kernel
-def _follow_cycles(rows: Array, order: Array, spare: Array) -> None:
+def _follow_cycles(rows: Array, order: Array, lo: int, spare: Array) -> None:
+    """Move as many columns as `spare` holds, from `lo` on."""
     for first in range(len(order)):
         if order[first] == first:
             continue
         for column in range(len(spare)):
-            spare[column] = rows[first, column]
+            spare[column] = rows[first, lo + column]
         row = first
         while order[row] != row:
             source, order[row] = order[row], row
-            values, target = spare if source == first else rows[source], rows[row]
+            values, target = spare if source == first else rows[source, lo:], rows[row, lo:]
             for column in range(len(spare)):
                 target[column] = values[column]
             row = source
 
 
+def _reorder_columns(lo: int, hi: int, rows: Array, order: Array) -> None:
+    _follow_cycles(rows, order.astype(np.int64), lo, np.empty(hi - lo, rows.dtype))
+
+
 def reorder(rows: Array, order: Array) -> None:
     """Do `rows[:] = rows[order]` for a permutation, without a second copy of the rows."""
-    _follow_cycles(rows, order.astype(np.int64), np.empty(rows.shape[1], rows.dtype))
+    _reorder_columns(0, rows.shape[1], rows, order)
 
 
 def reorder_on(workers: Workers, rows: Array, order: Array) -> None:
-    """The same on all threads, where a second copy is smaller than the graph that will follow."""
+    """The same on all threads. Short rows are copied, which takes less than their graph will."""
     if rows[0].nbytes > _SHORT_ROW:
-        return reorder(rows, order)
+        parts = min(workers.count, rows[0].nbytes // _SHORT_ROW)
+        return workers.run(_reorder_columns, rows.shape[1], -(-rows.shape[1] // parts), rows, order)
     moved, block = np.empty_like(rows), 1 << 14
     workers.run(lambda lo, hi: rows.take(order[lo:hi], 0, moved[lo:hi], "clip"), len(rows), block)
     workers.run(lambda lo, hi: np.copyto(rows[lo:hi], moved[lo:hi]), len(rows), block)

@@ -82,8 +82,14 @@ def _pieces(lists: NeighborLists, workers: Workers) -> Array:
     jumps, cores = (_JUMP ** (1 / np.arange(k).clip(1))).astype(np.float32), np.empty(n, np.float32)
     workers.run(_measure_cores, n, block_rows(16 * k, 1 << 15), lists.lengths, jumps, cores)
     heavy = int(np.log2(k + 1))
-    indices, lengths = lists.indices[:, :heavy].copy(), lists.lengths[:, :heavy]
-    links = (indices >= 0) & (lengths <= np.minimum(cores[:, None], _ALIKE * cores.take(indices)))
+    indices, links = np.empty((n, heavy), np.int32), np.empty((n, heavy), bool)
+
+    def link(lo: int, hi: int) -> None:
+        near = indices[lo:hi] = lists.indices[lo:hi, :heavy]
+        longest = np.minimum(cores[lo:hi, None], _ALIKE * cores.take(near))
+        links[lo:hi] = (near >= 0) & (lists.lengths[lo:hi, :heavy] <= longest)
+
+    workers.run(link, n, block_rows(64 * heavy, 1 << 14))
     return pieces_of(np.arange(n + 1) * heavy, indices.ravel(), links.ravel())
 
 

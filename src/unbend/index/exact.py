@@ -9,13 +9,14 @@ from unbend.index.protocol import Index
 from unbend.index.scans.floats import scan_groups
 from unbend.runtime.archive import Archive
 from unbend.runtime.arrays import Array
-from unbend.runtime.lanes.top_k import empty_lists, unpack
+from unbend.runtime.lanes.top_k import NO_ROW, empty_lists, unpack
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers, block_rows
 
 # Rows are scanned in stretches that stay in the second-level cache while the queries go by.
 _STRETCH_VALUES = 100_000
 _LEAST_STRETCH = 256  # rows; fewer would not repay transposing the queries
+_LEAST_PART = 1_000_000  # values of rows that repay handing them to another thread
 _MOST_QUERIES = 256  # in a block, so that small inputs still spread over threads
 
 
@@ -41,8 +42,23 @@ class ExactIndex(Index):
         """Return the lists of some queries, on this thread."""
         return scan_all(queries, self.rows, k, self.measure)
 
+    def _in_parts(self, queries: Array, k: int, size: int, workers: Workers) -> Array:
+        """Too few queries to keep the threads busy share out the rows instead."""
+        found = []
+
+        def search(lo: int, hi: int) -> None:
+            lists = scan_all(queries, self.rows[lo:hi], k, self.measure)[:, :k]
+            found.append(np.where(lists == NO_ROW, NO_ROW, lists + lo))
+
+        workers.run(search, len(self.rows), size)
+        return np.sort(np.hstack(found), axis=1)
+
     def query(self, queries: Array, k: int, workers: Workers) -> tuple[Array, Array]:
         """Return the `k` nearest rows of each query and their squared distances."""
+        n, work = len(self.rows), self.rows.size * cost_of(self.measure)
+        panels = -(-len(queries) // WIDTH)
+        if panels and (parts := min(workers.count // panels, int(work // _LEAST_PART))) > 1:
+            return unpack(self._in_parts(queries, k, -(-n // parts), workers), k)
         lists = empty_lists(len(queries), k)
 
         def search(lo: int, hi: int) -> None:
@@ -51,7 +67,7 @@ class ExactIndex(Index):
         least = min(4 * WIDTH, WIDTH * -(-len(queries) // (WIDTH * workers.count)))
         most = max(_MOST_QUERIES, len(queries) // (16 * workers.count))
         most = min(most, -(-len(queries) // workers.count))
-        block = block_rows(self.rows.size * cost_of(self.measure), most, least)
+        block = block_rows(work, most, least)
         workers.run(search, len(queries), min(block, self.batch_size or block))
         return unpack(lists, k)
 

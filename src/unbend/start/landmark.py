@@ -28,7 +28,9 @@ _NEARLY_ALL = 0.98  # pairs beyond this quantile are those of outliers
 
 
 def _quantile(values: Array, weights: Array, q: float) -> float:
-    order = np.argsort(values)
+    """For float64 of at least 0. Their last bits make room for their places, which sorts faster."""
+    places = (1 << len(values).bit_length()) - 1
+    order = np.sort(values.view(np.int64) & ~places | np.arange(len(values))) & places
     below = weights[order].cumsum()
     return values[order[np.searchsorted(below, q * below[-1])]]
 

@@ -17,7 +17,7 @@ from unbend.index.exact import ExactIndex
 from unbend.index.recall import TIE, first_good_enough
 from unbend.index.scans.pairs import rerank
 from unbend.runtime.arrays import Array
-from unbend.runtime.lanes.top_k import unpack
+from unbend.runtime.lanes.top_k import unfilled_lists, unpack
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers
 
@@ -53,7 +53,13 @@ def _true_neighbors(
     Sketches shorten distances, so a list holds every row within the distance that it `covered`.
     Of the rows whose neighbours lie beyond that, the most doubtful are searched exactly.
     """
-    indices, true = unpack(rerank(rows[sample], listed, rows, k), k)
+    lists = unfilled_lists(len(sample), k)
+
+    def measure(lo: int, hi: int) -> None:
+        lists[lo:hi] = rerank(rows[sample[lo:hi]], listed[lo:hi], rows, k)
+
+    workers.run(measure, len(sample), WIDTH)
+    indices, true = unpack(lists, k)
     beyond = true[:, -1] - covered
     doubtful = np.argsort(-beyond / np.where(beyond > 0, true[:, -1], 1), kind="stable")[:WIDTH]
     if len(doubtful := doubtful[beyond[doubtful] > 0]):

@@ -205,7 +205,9 @@ class CellIndex(Index):
         most = int(
             np.clip(_QUERIES_AT_ONCE * self.n_cells, 4 * _LEAST_QUERIES, 16 * _LEAST_QUERIES)
         )
-        most = min(most, max(-(-n // workers.count), _LEAST_QUERIES // 8))
+        # Floats and further cells are for a few hard queries, each of which is worth sharing out.
+        is_hard = earlier is not None or queries.dtype != self.scanned.dtype
+        most = min(most, max(-(-n // workers.count), WIDTH if is_hard else _LEAST_QUERIES // 8))
         workers.run(task, n, min(most, block_rows(work / 8, most, _LEAST_QUERIES)))
         # The few that go on are pooled, since a cell is scanned for 16 queries at the cost of one.
         if self.reach and len(rest := np.flatnonzero(unfinished)):

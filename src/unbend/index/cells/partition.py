@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import depth_first_order
 
 from unbend.data.measures import DISCRETE, Measure
 from unbend.data.repeats import reorder
@@ -29,12 +30,24 @@ SAMPLE_PER_CENTRE, ITERATIONS = 20, 3
 # A row's own cell may hold most of its neighbours, but the few beyond it hold the graph together.
 FEWEST_PROBES = 4
 _CELL_RECALL = 0.965  # the least share of true neighbours that the probed cells should hold
+_TOUR_CHOICES = 32
 _EFFORTS = 26  # tried from there up to all of them
 _ROUTER_RECALL = 0.995  # the share of those cells that the router should reach
 
 
 def cell_count(n: int) -> int:
     return min(n, max(int(_CELLS_PER_ROOT * n**0.5), n // _LARGEST_CELL))
+
+
+def _toured(router: ExactIndex, workers: Workers) -> ExactIndex:
+    """Order centres along a walk from each to a near one, so that near rows share the cache."""
+    count = len(router.rows)
+    near = router.query(router.rows, min(count, _TOUR_CHOICES), workers)[0]
+    steps = np.column_stack([near, np.roll(np.arange(count), -1)])  # the last leaves a dead end
+    starts = np.arange(count + 1) * steps.shape[1]
+    graph = sp.csr_array((np.ones(steps.size), steps.ravel(), starts), shape=(count, count))
+    walk = depth_first_order(graph, 0, return_predecessors=False)
+    return replace(router, rows=router.rows[walk])
 
 
 def _router(centres: Array, measure: Measure, rng: np.random.Generator, workers: Workers) -> Router:
@@ -63,7 +76,8 @@ def kmeans(
             sizes = np.bincount(labels, minlength=count)
             means = (members @ values)[sizes > 0] / sizes[sizes > 0, None]
             coordinates(centres)[sizes > 0] = means if rows.dtype == np.float32 else np.rint(means)
-    return _router(centres, measure, rng, workers)
+    router = _router(centres, measure, rng, workers)
+    return _toured(router, workers) if isinstance(router, ExactIndex) else router
 
 
 class Ranking(NamedTuple):
