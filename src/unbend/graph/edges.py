@@ -12,9 +12,12 @@ from unbend.index.rows import NeighborLists
 from unbend.linalg.union_find import pieces_of
 from unbend.runtime.arrays import Array, read_only
 from unbend.runtime.jit import kernel
+from unbend.runtime.lanes.memory import prefetch
+from unbend.runtime.lanes.top_k import place_of
 from unbend.runtime.threads import Workers, block_rows
 
 _OUTLYING, _USUAL = 10, 0.99  # this multiple of this quantile of the rows' longest edges
+_AHEAD = 2  # rows, whose neighbours' lists are asked for early
 _MOST_SHARES, _LARGEST_SHARE = 16, 1 << 21  # more only repeat the reading; rows, for Ctrl-C
 
 
@@ -80,13 +83,16 @@ class Graph:
 
 @kernel
 def _find_returns(lo: int, hi: int, indices: Array, weights: Array, returned: Array) -> None:
+    k = indices.shape[1]
     for row in range(lo, hi):
-        for slot in range(indices.shape[1]):
-            other, found = indices[row, slot], -1
-            if other >= 0:
-                for back in range(indices.shape[1]):
-                    found = back if indices[other, back] == row else found
-            returned[row, slot] = weights[other, found] if found >= 0 else -1
+        for slot in range(k):
+            coming = indices[min(row + _AHEAD, hi - 1), slot]
+            prefetch(indices, coming)
+            prefetch(weights, coming)
+            other = indices[row, slot]
+            found = place_of(indices, max(other, 0), row)
+            weight = weights[np.uint32(max(other, 0)), np.uint32(min(found, k - 1))]
+            returned[row, slot] = weight if (other >= 0) & (found < k) else -1
 
 
 def returned_weights(indices: Array, weights: Array, workers: Workers) -> Array:

@@ -12,12 +12,14 @@ from unbend.layout.curve import AnyCurve, pull_of, push_of
 from unbend.runtime.arrays import Array
 from unbend.runtime.jit import inline, kernel
 from unbend.runtime.lanes.memory import (
+    PREFETCHED,
     broadcast_row,
     copy_row,
     gather,
     load,
     padded_columns,
     prefetch,
+    prefetch_rows,
     scatter,
     store,
 )
@@ -29,6 +31,7 @@ from unbend.runtime.lanes.vector import ONE, WIDTH, Depth, Lanes, at_most, full
 MOMENTUM, SIZE_MEMORY = 0.7, 0.8
 _AT_REST = 1e-12  # keeps the step of a row without any force at 0
 _AHEAD = 40  # edges of a large graph come from memory, and are asked for this early
+_CACHED_VALUES = 300_000  # of positions, which about fill a second-level cache
 _WORD = 2**32 - 1
 
 
@@ -98,10 +101,21 @@ def _draw(
 
 
 @inline
-def _push(drawn: Array, here: Lanes, curve: AnyCurve) -> Lanes:
-    force = full(np.float32(0), here)
+def _push(
+    drawn: Array,
+    here: Lanes,
+    curve: AnyCurve,
+    reference: Array,
+    targets: Array,
+    slots: tuple[int, int],
+) -> Lanes:
+    """It only computes, so memory can meanwhile bring the rows that some slots will pull to."""
+    force, edge, end = full(np.float32(0), here), slots[0] * WIDTH, slots[1] * WIDTH
     for i in range(len(drawn)):
         force = push_of(curve, here - broadcast_row(drawn, i, here), force)
+        if edge < end:
+            prefetch_rows(reference, targets, (0, edge), here)
+            edge += PREFETCHED
     return force
 
 
@@ -134,7 +148,9 @@ def _move_tiles(
             if key != last_key or draw != last_draw:
                 _draw(schedule.stretches, key, draw, reference, drawn, depth)
                 last_key, last_draw = key, draw
-            push = _push(drawn, here, curves[1])
+            is_cold = reference.size > _CACHED_VALUES and epoch == epochs[0]
+            slots = tiles.starts[tile], tiles.starts[tile + is_cold]
+            push = _push(drawn, here, curves[1], reference, tiles.targets, slots)
             pull = _pull(tiles, tile, here, reference, curves[0])
             degree, homeward = load(tiles.degrees, tile, ONE), home - here
             pull = multiply_add(homeward, degree * hold * schedule.anchors[epoch], pull)

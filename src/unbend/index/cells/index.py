@@ -233,14 +233,14 @@ class CellIndex(Index):
         length, misled = self.shortlist_length(k), np.zeros(len(queries), bool)
 
         def check(lo: int, hi: int) -> None:
-            indices[lo:hi], squared[lo:hi] = unpack(shortlists[lo:hi], k)
+            lists = shortlists[lo:hi]
             if self.sketched is not None:
-                rough = squared[lo:hi, -1] * np.float32(self.sketched.sketcher.step) ** 2
-                lists = rerank(queries[lo:hi], unpack(shortlists[lo:hi], length)[0], self.rows, k)
-                indices[lo:hi], squared[lo:hi] = unpack(lists, k)
+                rough = radii(lists, k)[:, 0] * np.float32(self.sketched.sketcher.step) ** 2
+                lists = rerank(queries[lo:hi], lists[:, :length].astype(np.int32), self.rows, k)
                 # In a very tight or very remote group the sketches cannot tell the rows apart.
-                true = squared[lo:hi, -1]
+                true = radii(lists, k)[:, 0]
                 misled[lo:hi] = (rough < self.sketched.faint * true) | (rough > _BLURRED * true)
+            indices[lo:hi], squared[lo:hi] = unpack(lists, k)
 
         workers.run(check, len(queries), block_rows(4 * length * self.rows.shape[1]))
         if len(redo := np.flatnonzero(misled)):

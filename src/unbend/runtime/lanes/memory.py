@@ -13,6 +13,7 @@ from unbend.runtime.lanes.vector import WIDTH, LanesType, levels, repeat, shuffl
 from unbend.runtime.numba_internals import cgutils
 
 _INDEX = ir.IntType(64)
+PREFETCHED = WIDTH // 2
 
 
 def padded_columns(columns: int) -> int:
@@ -53,6 +54,14 @@ class Memory:
     def read(self, offset: Any, skip: int = 0, count: int | None = None) -> Any:
         kind = self.element if count is None else ir.VectorType(self.element, count)
         return self.builder.load(self._pointer(offset, skip, kind), align=self.alignment, typ=kind)
+
+    def prefetch(self, offset: Any) -> None:
+        builder, word = self.builder, ir.IntType(32)
+        pointer = builder.bitcast(builder.gep(self.array.data, [offset]), cgutils.voidptr_t)
+        arguments = pointer, word(0), word(3), word(1)
+        declared = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        builder.call(function, arguments)
 
     def write(self, value: Any, offset: Any, skip: int) -> None:
         self.builder.store(value, self._pointer(offset, skip, value.type), align=self.alignment)
@@ -111,13 +120,8 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start to fetch a value's cache line. It may lie past the end: nothing is read."""
 
     def generate(context: Any, builder: Any, data: Any, index: Any) -> Any:
-        memory, word = Memory(context, builder, array, data), ir.IntType(32)
-        pointer = builder.gep(memory.array.data, [memory.offset(at, index)])
-        arguments = builder.bitcast(pointer, cgutils.voidptr_t), word(0), word(3), word(1)
-        declared = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0"), arguments
-        )
+        memory = Memory(context, builder, array, data)
+        memory.prefetch(memory.offset(at, index))
         return context.get_dummy_value()
 
     return types.none, generate
@@ -167,10 +171,12 @@ def broadcast_column(_: Any, matrix: Any, row: Any, column: Any, depth: Any) -> 
     return LanesType(matrix.dtype, depth.count), generate
 
 
-def _row_offsets(rows: Memory, at: Any, index: Any, row_length: Any) -> list[Any]:
+def _row_offsets(
+    rows: Memory, at: Any, index: Any, row_length: Any, count: int = WIDTH
+) -> list[Any]:
     builder, first = rows.builder, rows.offset(at, index)
     numbers = []
-    for lane in range(0, WIDTH, 2):  # two to a load, since loads limit a gather
+    for lane in range(0, count, 2):  # two to a load, since loads limit a gather
         pair = builder.bitcast(rows.read(first, lane, 2), _INDEX)
         numbers += builder.and_(pair, _INDEX(2**32 - 1)), builder.lshr(pair, _INDEX(32))
     return [builder.mul(number, row_length) for number in numbers]
@@ -221,6 +227,21 @@ def gather(_: Any, points: Any, rows: Any, at: Any, depth: Any) -> Any:
         return _gather(Memory(context, builder, points, data), offsets, depth.count)
 
     return LanesType(points.dtype, depth.count), generate
+
+
+@vector_op
+def prefetch_rows(_: Any, points: Any, rows: Any, at: Any, depth: Any) -> Any:
+    """Start to fetch the first `PREFETCHED` rows that `gather` would read."""
+
+    def generate(context: Any, builder: Any, data: Any, ids: Any, index: Any, _: Any) -> Any:
+        source, length = Memory(context, builder, points, data), _INDEX(padded_columns(depth.count))
+        for offset in _row_offsets(
+            Memory(context, builder, rows, ids), at, index, length, PREFETCHED
+        ):
+            source.prefetch(offset)
+        return context.get_dummy_value()
+
+    return types.none, generate
 
 
 @vector_op

@@ -9,9 +9,20 @@ import numpy as np
 
 from unbend.runtime.arrays import Array, aligned
 from unbend.runtime.jit import inline
-from unbend.runtime.lanes.memory import Memory, load, store
+from unbend.runtime.lanes.memory import Memory, load, load_some, store
 from unbend.runtime.lanes.ops import maximum, minimum
-from unbend.runtime.lanes.vector import ONE, WIDTH, full, less, levels, shift_in, stack, vector_op
+from unbend.runtime.lanes.vector import (
+    ONE,
+    WIDTH,
+    at_most,
+    full,
+    less,
+    levels,
+    shift_in,
+    stack,
+    vector_op,
+)
+from unbend.runtime.numba_internals import trailing_zeros
 
 _ROW_BITS = 2**32 - 1
 _SHORT_LIST = 2 * WIDTH  # keys, which are rewritten sooner than a branch is mispredicted
@@ -66,6 +77,18 @@ def insert(lists: Array, query: int, key: Any) -> None:
         keys = load(lists, (query, first), ONE)
         store(lists, (query, first), minimum(keys, maximum(shift_in(before, keys), key)))
         before = keys
+
+
+@inline
+def place_of(indices: Array, at: int, row: int) -> int:
+    """Return where the int32 `indices[at]` name a row, or else a place past their end."""
+    k, wanted = indices.shape[1], full(np.int32(row), ONE)
+    place = k
+    for first in range(0, k, WIDTH):
+        listed = load_some(indices, (at, first), k - first)
+        equal = at_most(listed, wanted, 0) & at_most(wanted, listed, 0)
+        place = min(place, first + trailing_zeros(equal) if equal else k)
+    return place
 
 
 def renumbered(keys: Array, numbers: Array) -> Array:
