@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 import unbend
+from unbend.graph.edges import returned_weights
 from unbend.graph.fuzzy import Fuzzy
 from unbend.graph.geodesic import Territories
 from unbend.index.rows import NeighborLists
@@ -105,6 +106,17 @@ def test_supplied_lists_that_hold_only_repeats_are_searched_anew():
 def test_bad_supplied_neighbours_are_named(supplied, message):
     with pytest.raises(ValueError, match=message):
         graph_of(X, precomputed_knn=supplied)
+
+
+@pytest.mark.parametrize("k", [1, 14, 16, 17, 40])
+def test_each_edge_finds_its_weight_in_return(k, workers):
+    rng, n = np.random.default_rng(k), 60
+    indices = np.argsort(rng.random((n, n)))[:, :k].astype(np.int32)
+    indices[rng.random((n, k)) < 0.1] = -1
+    weights, dense = rng.random((n, k), np.float32), np.full((n + 1, n + 1), -1, np.float32)
+    np.put_along_axis(dense[:n], indices, weights, 1)
+    expected = dense[indices, np.arange(n)[:, None]]
+    np.testing.assert_array_equal(returned_weights(indices, weights, workers), expected)
 
 
 def test_territories_agree_with_scipy(workers):

@@ -14,6 +14,7 @@ WEIGHTS = np.linspace(0.5, 2, COLUMNS)
 NAMES = "euclidean sqeuclidean cosine correlation manhattan chebyshev canberra braycurtis hellinger"
 CASES = [(name, {}) for name in f"{NAMES} seuclidean mahalanobis hamming jaccard dice".split()] + [
     ("minkowski", {"p": 3}),
+    ("minkowski", {"p": 0.7}),
     ("minkowski", {"p": 1, "w": WEIGHTS}),
     ("seuclidean", {"V": WEIGHTS}),
     ("mahalanobis", {"VI": np.diag(WEIGHTS) + 0.1}),

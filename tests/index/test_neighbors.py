@@ -15,9 +15,11 @@ from sklearn.utils.estimator_checks import check_estimator
 import unbend
 from unbend.data.measures import SQUARES
 from unbend.index.cells import build as approximate
-from unbend.index.exact import scan_all
+from unbend.index.cells.partition import kmeans
+from unbend.index.exact import ExactIndex, scan_all
 from unbend.index.sparse import postings
 from unbend.runtime.lanes.top_k import unpack
+from unbend.runtime.threads import start_workers
 
 
 def recall(X, found, rows, metric="euclidean"):
@@ -46,6 +48,24 @@ def test_exact_search_agrees_with_scipy(n, columns, k, levels, method):
     found = unbend.nearest_neighbors(X, min(k, n), nn_method=method)
     assert_well_formed(X, found)
     np.testing.assert_allclose(found.distances, np.sort(cdist(X, X))[:, :k], rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("k", [3, 70, 4000])
+def test_a_few_queries_that_share_out_the_rows_agree_with_scipy(k):
+    X = np.random.default_rng(0).integers(3, size=(6000, 300)).astype(np.float32)  # with ties
+    with start_workers(3) as workers:
+        indices, squared = ExactIndex(X).query(X[:5], k, workers)
+    true = cdist(X[:5], X, "sqeuclidean")
+    np.testing.assert_array_equal(indices, np.argsort(true, axis=1, kind="stable")[:, :k])
+    np.testing.assert_array_equal(squared, np.sort(true)[:, :k])
+
+
+def test_cells_that_follow_each_other_lie_near_each_other(workers):
+    X = curved(8000, 6).astype(np.float32)
+    centres = kmeans(X, 200, SQUARES, np.random.default_rng(0), workers).rows
+    assert len(np.unique(centres, axis=0)) == 200
+    steps = np.linalg.norm(np.diff(centres, axis=0), axis=1)
+    assert np.median(steps) < 0.4 * np.median(cdist(centres, centres))
 
 
 @given(n=st.integers(1, 400), columns=st.sampled_from([1, 7, 33, 97, 200]), k=st.integers(1, 40))
@@ -185,7 +205,7 @@ def test_the_transformer_passes_scikit_learns_checks():
 
 @pytest.mark.parametrize("size", [3, 63])
 @pytest.mark.parametrize(
-    ("n", "words", "k"), [(5, 1, 9), (1500, 13, 20), (700, 40, 1), (90, 97, 40)]
+    ("n", "words", "k"), [(5, 1, 9), (1500, 13, 20), (700, 40, 1), (90, 97, 40), (3000, 8, 150)]
 )
 def test_a_scan_of_sketches_ranks_as_integers_do(size, n, words, k):
     """Short sketches are multiplied in 16 bits, and long ones are not."""

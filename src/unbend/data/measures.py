@@ -156,6 +156,6 @@ def powers(p: float) -> Measure:
 
 def cost_of(measure: Measure) -> int:
     """Return about how many times as long a column takes as under `Squares`."""
-    return {Squares: 1, Absolutes: 2, Largest: 2, WholePowers: 3, Powers: 30, Custom: 100}.get(
+    return {Squares: 1, Absolutes: 2, Largest: 2, WholePowers: 3, Powers: 15, Custom: 100}.get(
         type(measure), 5
     )

@@ -16,7 +16,7 @@ from unbend.runtime.threads import Workers, block_rows
 # Rows are scanned in stretches that stay in the second-level cache while the queries go by.
 _STRETCH_VALUES = 100_000
 _LEAST_STRETCH = 256  # rows; fewer would not repay transposing the queries
-_LEAST_PART = 1_000_000  # values of rows that repay handing them to another thread
+_LEAST_PART = 500_000  # values of rows whose scan for 16 queries repays starting a thread
 _MOST_QUERIES = 256  # in a block, so that small inputs still spread over threads
 
 
@@ -66,7 +66,7 @@ class ExactIndex(Index):
 
         least = min(4 * WIDTH, WIDTH * -(-len(queries) // (WIDTH * workers.count)))
         most = max(_MOST_QUERIES, len(queries) // (16 * workers.count))
-        most = min(most, -(-len(queries) // workers.count))
+        most = min(most, max(-(-len(queries) // workers.count), int(WIDTH * _LEAST_PART // work)))
         block = block_rows(work, most, least)
         workers.run(search, len(queries), min(block, self.batch_size or block))
         return unpack(lists, k)

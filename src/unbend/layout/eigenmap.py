@@ -78,10 +78,15 @@ def _independent(functions: Array, count: int) -> tuple[list[int], bool]:
 
 
 def _solve(
-    weights: sp.csr_array, count: int, skip: bool, rng: np.random.Generator, workers: Workers
+    weights: sp.csr_array,
+    roots: Array,
+    count: int,
+    skip: bool,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> tuple[Array, Array]:
-    """Return the eigenvalues and the functions of one piece."""
-    n, roots = weights.shape[0], np.sqrt(weights.sum(axis=1, dtype=float))[:, None]
+    """Return the eigenvalues and the functions of one piece. `roots` are those of its degrees."""
+    n = weights.shape[0]
     tolerance = _FINE if n <= _SMALL_GRAPH else _COARSE
     for candidates in _CANDIDATES if skip else (count,):
         wanted = min(max(candidates, 2 * count if skip else count), n - 1)
@@ -124,9 +129,9 @@ def eigenmap(
         count = min(n_components, len(members) - 1)
         eigenvalues.append(np.full(n_components, 2.0))  # the most there can be, for empty columns
         if count:
-            solved = _solve(part, count, skip_harmonics, rng, workers)
+            roots[members] = np.sqrt(part @ np.ones(len(members)))  # `sum` would sort the edges
+            solved = _solve(part, roots[members, None], count, skip_harmonics, rng, workers)
             eigenvalues[-1][:count], functions[members, :count] = solved
-            roots[members] = np.sqrt(part.sum(axis=1, dtype=float))
 
     models = _nearest_solved(sizes[pieces] >= least_piece, neighbors)
     pieces = (np.cumsum(sizes >= least_piece) - 1)[pieces[models]].astype(np.int32)

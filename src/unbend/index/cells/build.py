@@ -22,6 +22,7 @@ from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers
 
 _SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
+_MOST_SPARE = 100  # rows in a shortlist beyond twice those wanted: long lists need few
 _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 512)  # multiply-adds to spend on the truth; its rows
 
 # Sketches are not trusted below this share of the least fidelity of nearly all of the sample.
@@ -77,7 +78,8 @@ def _sketched(
     The nearest rows of a very long shortlist stand for the truth. If sketches misled, these would
     be strewn all along it. As many as lie in its second half are taken to lie beyond its end.
     """
-    sketches, longest = sketcher(rows, workers), min(LONGEST_SHORTLIST * k, len(rows))
+    sketches = sketcher(rows, workers)
+    longest = min(LONGEST_SHORTLIST * k, 2 * k + _MOST_SPARE, len(rows))
     listed, squared = ExactIndex(sketches).query(
         sketches[sample], min(2 * longest, len(rows)), workers
     )

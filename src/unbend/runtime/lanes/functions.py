@@ -94,13 +94,25 @@ def log(x: Lanes) -> Lanes:
     return multiply_add(series, ratio, (exponent(x) + 0.5) * _LN2)
 
 
+_LOG2_SERIES = 0.01512694, -0.07815507, 0.19238113, -0.32461399, 0.47311261, -0.72051541, 1.44266404
+
+
+@inline
+def _vector_power(x: Lanes, y: float) -> Lanes:
+    m = mantissa(x) - 1
+    series = multiply_add(m, _LOG2_SERIES[0], _LOG2_SERIES[1])
+    for order in range(2, len(_LOG2_SERIES)):
+        series = multiply_add(series, m, _LOG2_SERIES[order])
+    return exp2(minimum(multiply_add(series, m, exponent(x)) * y, 115))
+
+
 def power(x: Lanes, y: float) -> Lanes:
-    """`x**y` for `x` of at least 0. On `Lanes` it is held between `exp(-80)` and `exp(80)`."""
+    """`x**y` for `x` of at least 0. On `Lanes` it is good to about 1e-5, and at most `2**115`."""
     return x**y
 
 
 @overload(power, strict=False, jit_options={"forceinline": True})
 def _compiled_power(x: Any, y: Any) -> Any:
     if isinstance(x, LanesType):
-        return lambda x, y: exp(minimum(log(x) * y, 80))
+        return lambda x, y: _vector_power(x, y)
     return lambda x, y: x**y

@@ -175,7 +175,7 @@ def _row_offsets(
     rows: Memory, at: Any, index: Any, row_length: Any, count: int = WIDTH
 ) -> list[Any]:
     builder, first = rows.builder, rows.offset(at, index)
-    numbers = []
+    numbers: list[Any] = []
     for lane in range(0, count, 2):  # two to a load, since loads limit a gather
         pair = builder.bitcast(rows.read(first, lane, 2), _INDEX)
         numbers += builder.and_(pair, _INDEX(2**32 - 1)), builder.lshr(pair, _INDEX(32))

@@ -83,12 +83,13 @@ def insert(lists: Array, query: int, key: Any) -> None:
 def place_of(indices: Array, at: int, row: int) -> int:
     """Return where the int32 `indices[at]` name a row, or else a place past their end."""
     k, wanted = indices.shape[1], full(np.int32(row), ONE)
-    place = k
     for first in range(0, k, WIDTH):
         listed = load_some(indices, (at, first), k - first)
         equal = at_most(listed, wanted, 0) & at_most(wanted, listed, 0)
-        place = min(place, first + trailing_zeros(equal) if equal else k)
-    return place
+        place = first + trailing_zeros(equal | 1 << WIDTH)
+        if first + WIDTH >= k or equal:
+            return place
+    return k
 
 
 def renumbered(keys: Array, numbers: Array) -> Array:
