@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import curved, same_bits, vote
 from matplotlib import pyplot
+from scipy.spatial.distance import pdist
 from sklearn.base import clone
 
 import unbend
@@ -133,6 +134,19 @@ def test_change_is_shown_and_no_cluster_is_carried_over(digits):
         [X, rng.normal(size=X.shape)], ids=[range(1500)] * 2
     )
     assert vote(noise, labels) < 0.3 < 0.97 < vote(first, labels)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_items_that_join_a_far_cluster_arrive_there(seed):
+    rng = np.random.default_rng(seed)
+    before, centres = np.arange(1000) % 5, 8 * rng.normal(size=(5, 10))
+    scattered = np.where(rng.random(1000) < 0.2, rng.integers(5, size=1000), before)
+    noise = rng.normal(size=(1000, 10))
+    for after in scattered, before.clip(1):  # in the second, two clusters merge
+        slices = [centres[groups] + noise for groups in (before, after)]
+        model = unbend.AlignedUMAP(random_state=seed)
+        points = model.fit_transform(slices, ids=[range(1000)] * 2)[1]
+        assert max(pdist(points[after == group]).max() for group in set(after)) < 10
 
 
 def test_a_mapper_that_was_changed_is_refused(model, slices, tmp_path):

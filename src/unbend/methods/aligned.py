@@ -21,6 +21,7 @@ from unbend.start.homes import Homes
 # Strengths of an item's home, for each unit of `alignment_regularisation`. The first is no match
 # for a row's edges, so an item that has changed leaves. The second holds those that have stayed.
 _FIRST_HOLD, _HOLD = 1.5, 15.0
+_CHANGED = 4.0  # spreads from its home to its neighbours', on average
 _STAYED = 2.0  # spreads from its home
 _LOOSE = 0.1  # of the second, for a row of no other slice to the place that it has
 _REPULSION = 1.4  # a mean of several maps is smaller and more blurred than each, which this undoes
@@ -97,6 +98,20 @@ class Alignment:
         return homes if homes.held.any() else None
 
 
+def _loosened(homes: Homes, indices: Array, spread: float) -> Homes:
+    """Let go of the items whose neighbours have their homes far from theirs.
+
+    An edge pulls less with its length and a spring more, so they would be stranded on the way.
+    """
+    total, count = np.zeros((2, len(indices)), np.float32)
+    for others in indices.T:
+        known = homes.held[others] & (others >= 0)
+        total += known * np.linalg.norm(homes.points[others] - homes.points, axis=1)
+        count += known
+    squared = np.square(total / count.clip(1) / np.float32(_CHANGED * spread))
+    return Homes(homes.points, homes.strengths / (1 + squared * squared))
+
+
 def _fit_slice(
     X: Any,
     settings: UmapSettings,
@@ -107,6 +122,7 @@ def _fit_slice(
 ) -> FittedMap:
     def fit(neighbors: NeighborGraph, settings: UmapSettings, run: Run, y: Any) -> FittedMap:
         homes = alignment.homes(maps, items, len(maps), neighbors.data.places)
+        homes = homes and _loosened(homes, neighbors.lists.indices, settings.spread)
         return umap.fit(neighbors, settings, run, y, homes=homes)
 
     return fit_map(X, settings, y, fit)
