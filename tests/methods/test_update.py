@@ -288,6 +288,12 @@ def test_models_of_the_same_rows_combine(tmp_path):
         one * unbend.UMAP().fit(curved(50, 3))
 
 
+def test_the_product_of_two_unrelated_views_shows_the_clusters_of_both():
+    rng, groups = np.random.default_rng(0), np.divmod(np.arange(900) % 9, 3)
+    one, other = (unbend.UMAP().fit(9 * np.eye(10)[g] + rng.normal(size=(900, 10))) for g in groups)
+    assert vote((one * other).embedding_, np.arange(900) % 9) > 0.98
+
+
 def test_absent_names_say_what_to_use():
     with pytest.raises(AttributeError, match=r"unbend\.plot\.scatter"):
         unbend.plot.points(None)

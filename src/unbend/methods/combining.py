@@ -17,12 +17,15 @@ from unbend.runtime.arrays import Array
 from unbend.stages.matrices import from_matrices
 from unbend.stages.run import start_run
 
-_ABSENT = 0.01  # the weight of a missing edge, so that a row with no edge in both keeps some
+_FAINT = 0.01  # of a row's strongest edge
+# Two views seldom share an edge. So rows without one have up to this weight, by how near their map
+# draws them, and a row keeps those of its edges that stay within a cluster of the other view.
+_BESIDE = 0.1
 _REPEATS = 4  # that each repeated row is tied to
 
 
 def intersection(first: Array, second: Array) -> Array:
-    return np.maximum(first, _ABSENT) * np.maximum(second, _ABSENT)
+    return first * second
 
 
 def union(first: Array, second: Array) -> Array:
@@ -30,7 +33,7 @@ def union(first: Array, second: Array) -> Array:
 
 
 def difference(first: Array, second: Array) -> Array:
-    return first * np.maximum(1 - second, _ABSENT)
+    return first * np.maximum(1 - second, _FAINT)
 
 
 def _edges(fitted: FittedMap, data: IndexedRows, rng: np.random.Generator) -> sp.csr_array:
@@ -56,9 +59,10 @@ def _weights(fitted: FittedMap, rows: Array, columns: Array) -> Array:
     between = np.asarray(matrix[firsts[rows], firsts[columns]]).ravel() if len(rows) else rows
     repeats = np.bincount(fitted.data.places)[fitted.data.places] - 1
     room = (1 - repeats / (fitted.parameters["n_neighbors"] - 1)).clip(0)
-    return np.where(
-        firsts[rows] == firsts[columns], 1, between * np.maximum(room[rows], room[columns])
-    )
+    points = fitted.embedding() / fitted.parameters["spread"]
+    beside = _BESIDE / (1 + np.square(points[rows] - points[columns]).sum(axis=1))
+    between = np.maximum(between, beside) * np.maximum(room[rows], room[columns])
+    return np.where(firsts[rows] == firsts[columns], 1, between)
 
 
 def combined(
@@ -86,7 +90,7 @@ def combined(
         np.maximum.at(strongest, edges.row, weights)
         # Each row gets back one edge of full weight.
         weights = union(weights / strongest[edges.row], weights / strongest[edges.col])
-        kept = weights > _ABSENT
+        kept = weights > _FAINT
         matrix = sp.csr_array((weights[kept], (edges.row[kept], edges.col[kept])), edges.shape)
         neighbors, graph = from_matrices(matrix, None, None, run)
         fitted = umap.fit(neighbors, settings, run, graph=graph)
