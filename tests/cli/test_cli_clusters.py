@@ -34,9 +34,12 @@ def test_vectors_are_named_by_their_texts(run, method):
     subjects = np.array(["chess", "fonts", "audio"])[GROUPS]
     texts = [f"tool number {i} for {subject}" for i, subject in enumerate(subjects)]
     pd.DataFrame({"text": texts, "vector": list(X)}).to_parquet("t.parquet")
-    run(f"embed t.parquet --cluster --method {method} -o m.parquet")
+    run(f"embed t.parquet --cluster --method {method} -o m.parquet --save-model m.unbend")
     names = pd.read_parquet("m.parquet").cluster_name
     assert names.str.split(": ").str[1].tolist() == subjects.tolist()
+    pd.DataFrame({"vector": list(X[:9] + 0.1)}).to_parquet("new.parquet")
+    run("transform m.unbend new.parquet --labels cluster_name -o new.csv")
+    assert pd.read_csv("new.csv").cluster_name.tolist() == names[:9].tolist()
 
 
 def test_cells_are_named_by_genes_that_they_express(run):
@@ -46,12 +49,24 @@ def test_cells_are_named_by_genes_that_they_express(run):
     run("embed c.h5ad --resolution 0.3 -o m.h5ad")
     cells = anndata.read_h5ad("m.h5ad")
     assert adjusted_rand_score(kinds, cells.obs.cluster) > 0.95
+    assert list(cells.obs.cluster.cat.categories[:2]) == ["0", "1"]  # as scanpy needs them
     for name in cells.obs.cluster_name.cat.categories:
         x, own = (
             cells[:, name.split(": ")[1].split(", ")].X.toarray(),
             cells.obs.cluster_name == name,
         )
         assert (x[own].mean(axis=0) > 1.5 * x[~own].mean(axis=0)).all()
+
+
+def test_normalised_genes_without_components_get_advice_that_works(run):
+    counts, kinds = cell_counts()
+    layers = {"counts": counts.astype("f4")}
+    anndata.AnnData(np.log1p(layers["counts"]), layers=layers).write_h5ad("c.h5ad")
+    run("embed c.h5ad -o m.csv")
+    assert "--counts" in run.warnings
+    run("embed c.h5ad --counts --resolution 0.3 -o m.csv")
+    assert not run.warnings
+    assert adjusted_rand_score(kinds, pd.read_csv("m.csv").cluster) > 0.95
 
 
 def test_the_clusters_of_noise_are_called_unstable(run):

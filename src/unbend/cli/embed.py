@@ -70,25 +70,25 @@ def _coloured(request: str | None, data: Prepared, used: Any, n_jobs: int | None
     return page.expression(data.comparable(used, n_jobs), [name], used, len(data.rows))
 
 
-def _label_names(arguments: argparse.Namespace, rows: Rows) -> list[str]:
+def _label_columns(arguments: argparse.Namespace, rows: Rows) -> Columns:
     """Return the carried columns that a model keeps: by default classes, never ids or prose."""
     if arguments.keep_labels:
         named = expanded(filter(None, arguments.keep_labels), rows.columns)
-        return [name for name in rows.columns if name in named]
+        return {name: column for name, column in rows.columns.items() if name in named}
     kinds = {
         n: c
         for n, c in rows.columns.items()
         if is_text(c) or str(c.type).startswith(("int", "uint", "bool"))
     }
-    return [name for name, column in kinds.items() if has_few_values(column)]
+    return {name: column for name, column in kinds.items() if has_few_values(column)}
 
 
 def _save(
-    fitted: FittedMap, data: Prepared, used: Any, names: list[str], path: str, say: Say
+    fitted: FittedMap, data: Prepared, used: Any, columns: Columns, path: str, say: Say
 ) -> None:
     rows, labels, loadings = data.rows, {}, None
-    for name in names:
-        codes, levels = coded(rows.columns[name], name)
+    for name, column in columns.items():
+        codes, levels = coded(column, name)
         labels[name] = Labels(np.nan_to_num(codes[used], nan=-1).astype(np.int32), levels)
     if labels:
         say(f"The model keeps the labels {listed(labels)}. --keep-labels '' keeps none.")
@@ -119,7 +119,7 @@ def run(arguments: argparse.Namespace) -> None:
     rows, gaps = data.rows, data.gaps()
     used = data.used(gaps)
     coloured = {} if is_made else _coloured(arguments.color, data, used, settings.n_jobs)
-    labels = _label_names(arguments, rows) if arguments.save_model else []
+    labels = _label_columns(arguments, rows) if arguments.save_model else {}
     if resolution is not None:
         from unbend.cli import clusters
 
@@ -138,6 +138,8 @@ def run(arguments: argparse.Namespace) -> None:
         found = clusters.NamedClusters(fitted, data, used, naming, resolution, settings)
         mapped.extras.update(found.columns(say))
         color = color or CLUSTER_NAME
+        if not arguments.keep_labels:
+            labels[CLUSTER_NAME] = mapped.beside()[CLUSTER_NAME]
 
     def output() -> None:
         extend = functools.partial(add_analysis, data=data, X=X, settings=settings)

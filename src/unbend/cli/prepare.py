@@ -124,6 +124,11 @@ def load_input(
     extra = annotations(arguments.annotations, keyed, say)
     extra = {name: column for name, column in extra.items() if name not in keyed.columns}
     rows = replace(rows, columns=rows.columns | extra)
+    if rows.source.is_normalised and options.part is None and arguments.counts is None:
+        warn(
+            "The file has no X_pca, so all genes of X count alike, and their noise blurs cell "
+            "types. Run scanpy's PCA first, or give --counts if the file has a layer of counts."
+        )
     is_table = whole.matrix is None and not arguments.transpose
     with naming(arguments.input):
         if rows.is_counts if arguments.counts is None else arguments.counts:

@@ -121,6 +121,8 @@ def _write_h5ad(path: str, blocks: Iterable[Mapped], source: str, key: str, exte
     )
     whole = Mapped(rows, np.concatenate([part.points for part in parts]), extras)
     beside = {name: _series(column) for name, column in whole.beside().items()}
+    for name in (name for name, values in extras.items() if values.dtype == object):
+        beside[name] = _categories(extras[name])
     with drafting(path) as draft:
         if is_copy:
             open_h5ad(Path(source)).copy_to(draft)
@@ -139,6 +141,13 @@ def _write_h5ad(path: str, blocks: Iterable[Mapped], source: str, key: str, exte
             adata.file.attrs[NEWEST_MAP] = key
             if extend is not None:
                 extend(adata)
+
+
+def _categories(labels: Array) -> Any:
+    """scanpy takes clusters only as categories of text. Numbers keep their order."""
+    import pandas as pd
+
+    return pd.Series(pd.Categorical(labels).rename_categories(str))
 
 
 def _series(column: Any) -> Any:
