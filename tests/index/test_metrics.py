@@ -72,6 +72,17 @@ def test_each_approximate_search_keeps_its_promise(name, keywords):
     assert np.mean(np.take_along_axis(true, found.indices[:600], 1)[:, 1:] <= radii) >= 0.95
 
 
+@pytest.mark.parametrize("container", [np.array, sp.csr_array])
+@pytest.mark.parametrize("p", [7.5, 8])
+def test_a_high_power_of_an_outlier_stays_finite(p, container):
+    X = counts(300) * (np.random.default_rng(0).random((300, COLUMNS)) < 0.2)
+    X[:, 0], X[-1, 3] = np.arange(300), 1e9
+    options = {"metric": "minkowski", "metric_kwds": {"p": p}}
+    model = unbend.UMAP(n_epochs=10, **options).fit(container(X[:-1]))
+    assert np.isfinite(model.transform(container(X[-1:]))).all()
+    assert np.isfinite(unbend.nearest_neighbors(container(X), **options).distances).all()
+
+
 def test_very_sparse_sets_boolean_rows_and_the_globe():
     rng = np.random.default_rng(0)
     sets = np.zeros((300, 20_000), bool)

@@ -15,9 +15,9 @@ from unbend.runtime.lanes.distance import (
     as_floats,
     no_squares,
 )
-from unbend.runtime.lanes.functions import power
+from unbend.runtime.lanes.functions import MOST_OCTAVES, power
 from unbend.runtime.lanes.memory import broadcast_column, load
-from unbend.runtime.lanes.ops import maximum
+from unbend.runtime.lanes.ops import maximum, minimum
 from unbend.runtime.lanes.vector import ONE, Depth, Lanes, depth_of
 
 # Rows compared with 16 queries at once: as many running sums as the registers hold.
@@ -74,7 +74,7 @@ class WholePowers(NamedTuple):
         product = size = abs(x - y)
         for _ in range(len(self.factors) - 1):
             product = product * size
-        return first + product, second
+        return first + minimum(product, 2.0**MOST_OCTAVES), second
 
 
 class Largest(NamedTuple):

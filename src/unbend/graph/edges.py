@@ -97,7 +97,7 @@ def _find_returns(lo: int, hi: int, indices: Array, weights: Array, returned: Ar
 
 def returned_weights(indices: Array, weights: Array, workers: Workers) -> Array:
     """Return the weight that each listed neighbour gives the row in turn, or -1 if none."""
-    returned = np.empty_like(weights)
+    indices, returned = np.ascontiguousarray(indices, np.int32), np.empty_like(weights)
     block = block_rows(16 * indices.shape[1] ** 2)
     workers.run(_find_returns, len(indices), block, indices, weights, returned)
     return returned

@@ -57,7 +57,7 @@ class ExactIndex(Index):
         """Return the `k` nearest rows of each query and their squared distances."""
         n, work = len(self.rows), self.rows.size * cost_of(self.measure)
         panels = -(-len(queries) // WIDTH)
-        if panels and (parts := min(workers.count // panels, int(work // _LEAST_PART))) > 1:
+        if (parts := min(workers.count // panels, int(work // _LEAST_PART))) > 1:
             return unpack(self._in_parts(queries, k, -(-n // parts), workers), k)
         lists = empty_lists(len(queries), k)
 

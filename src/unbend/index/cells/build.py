@@ -21,7 +21,7 @@ from unbend.runtime.lanes.top_k import unfilled_lists, unpack
 from unbend.runtime.lanes.vector import WIDTH
 from unbend.runtime.threads import Workers
 
-_SHORTLIST_RECALL = 0.99  # the share of those that the sketches should keep
+_SHORTLIST_RECALL = 0.99  # of the true neighbours, which the sketches should keep
 _MOST_SPARE = 100  # rows in a shortlist beyond twice those wanted: long lists need few
 _SAMPLE_WORK, _SAMPLE_RANGE = 1e10, (256, 512)  # multiply-adds to spend on the truth; its rows
 

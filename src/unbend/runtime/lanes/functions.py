@@ -94,6 +94,7 @@ def log(x: Lanes) -> Lanes:
     return multiply_add(series, ratio, (exponent(x) + 0.5) * _LN2)
 
 
+MOST_OCTAVES = 115  # of a power, so that thousands of them still add up in float32
 _LOG2_SERIES = 0.01512694, -0.07815507, 0.19238113, -0.32461399, 0.47311261, -0.72051541, 1.44266404
 
 
@@ -103,11 +104,11 @@ def _vector_power(x: Lanes, y: float) -> Lanes:
     series = multiply_add(m, _LOG2_SERIES[0], _LOG2_SERIES[1])
     for order in range(2, len(_LOG2_SERIES)):
         series = multiply_add(series, m, _LOG2_SERIES[order])
-    return exp2(minimum(multiply_add(series, m, exponent(x)) * y, 115))
+    return exp2(minimum(multiply_add(series, m, exponent(x)) * y, MOST_OCTAVES))
 
 
 def power(x: Lanes, y: float) -> Lanes:
-    """`x**y` for `x` of at least 0. On `Lanes` it is good to about 1e-5, and at most `2**115`."""
+    """`x**y` for `x` of at least 0. In kernels it stops at `MOST_OCTAVES`, and is good to 1e-5."""
     return x**y
 
 
@@ -115,4 +116,4 @@ def power(x: Lanes, y: float) -> Lanes:
 def _compiled_power(x: Any, y: Any) -> Any:
     if isinstance(x, LanesType):
         return lambda x, y: _vector_power(x, y)
-    return lambda x, y: x**y
+    return lambda x, y: min(x**y, 2.0**MOST_OCTAVES)

@@ -1,7 +1,8 @@
 """Moves `Lanes` between registers and C-contiguous arrays.
 
 `at` is an index or a tuple of indices, never negative; missing trailing indices are 0.
-`NUMBA_BOUNDSCHECK=1` checks each access here against the size of its array.
+Arrays of row numbers have 32 bits. `NUMBA_BOUNDSCHECK=1` checks each access against the size of its
+array, apart from `load_some` and the prefetches, which may point anywhere.
 """
 
 from typing import Any
@@ -207,7 +208,7 @@ def _gather(source: Memory, offsets: list[Any], depth: int) -> Any:
 
 @vector_op
 def gather_columns(_: Any, matrix: Any, rows: Any, at: Any, column: Any, depth: Any) -> Any:
-    """Level `i` of lane `j` holds `matrix[rows[at + j], column + i]`. `rows` has 32 bits."""
+    """Level `i` of lane `j` holds `matrix[rows[at + j], column + i]`."""
 
     def generate(context: Any, builder: Any, data: Any, ids: Any, index: Any, *rest: Any) -> Any:
         source = Memory(context, builder, matrix, data)

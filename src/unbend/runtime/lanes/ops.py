@@ -45,6 +45,11 @@ def _scalar_maximum(x: Any, y: Any) -> Any:
     return (lambda x, y: max(x, y)) if isinstance(x, types.Float) else None
 
 
+@overload(minimum, strict=False)
+def _scalar_minimum(x: Any, y: Any) -> Any:
+    return (lambda x, y: min(x, y)) if isinstance(x, types.Float) else None
+
+
 on_lanes(lambda builder, x: call(builder, "fabs", x))(abs)
 on_lanes(ir.IRBuilder.xor)(operator.xor)
 on_lanes(ir.IRBuilder.or_)(operator.or_)
