@@ -90,8 +90,7 @@ def table(
         data, results[name] = load(name), {}
         for tool in [t for t in tool_names if t in tools.NAMES[: _TOOLS_RUN.get(name, 2)]]:
             result = isolated(_measure, tool, data, _TORN_SEEDS if name == "mnist-50" else seeds)
-            if tool in tools.NAMES[:2]:
-                held = without_avx512(_measure, tool, data, seeds)
+            if tool in tools.NAMES[:2] and (held := without_avx512(_measure, tool, data, seeds)):
                 result["held"] = held["seconds"]
                 if tool == "peer" and held["seconds"] < result["seconds"]:
                     result |= {key: held[key] for key in ("seconds", "stages", "memory")}
@@ -130,11 +129,12 @@ def _compare(title: str, results: dict[str, dict[str, Any]], recalls: dict[str, 
     for name, by_tool in results.items():
         ours, peer = by_tool["unbend"], by_tool["peer"]
         gaps = [ours.get(score, np.nan) - peer.get(score, np.nan) for score in SCORES[1:]]
-        leads = [peer[time] / ours[time] for time in ("seconds", "held")]
+        leads = [peer.get(time, np.nan) / ours.get(time, np.nan) for time in ("seconds", "held")]
         lines.append((name, [*leads, recalls[name], ours["recall"] / peer["recall"], *gaps]))
     means = np.ma.masked_invalid([values for _, values in lines]).mean(axis=0).filled(np.nan)
     for name, (lead, held, found, ratio, *gaps) in [*lines, ("mean", means)]:
         signed = (None if np.isnan(gap) else f"{gap:+.4f}" for gap in gaps)
         pairs = zip(SCORES, [ratio - 1, *gaps], strict=True)
         losses = ", ".join(score for score, gap in pairs if gap < -_NOISE)
-        row([name, f"{lead:.1f}", f"{held:.1f}", f"{found:.3f}", f"{ratio:.3f}", *signed, losses])
+        held = None if np.isnan(held) else f"{held:.1f}"
+        row([name, f"{lead:.1f}", held, f"{found:.3f}", f"{ratio:.3f}", *signed, losses])

@@ -137,20 +137,24 @@ def _search_recall(tool: str, cell: Cell) -> float:
     return float((found[:_CHECKED, :, None] == true[:, None, 1:]).any(axis=1).mean())
 
 
-def _table(title: str, ours: Seconds, peers: Seconds) -> None:
-    heading(title, "method", "data", "call", "unbend, s", "peer, s", "ratio")
-    ratios = {key: peers[key] / ours[key] for key in ours if key in peers}
-    for key in sorted(ours, key=lambda key: ratios.get(key, np.inf)):
-        times = f"{ours[key]:.4f}", number(peers.get(key), ".4f"), number(ratios.get(key), ".1f")
-        row([key[0].method, key[0].name(), key[1], *times])
+def _ratios(ours: Seconds, peers: Seconds) -> Seconds:
+    return {key: peers[key] / ours[key] for key in ours if key in peers}
 
 
 def run(setup: Setup) -> None:
     cells = _UMAP_CELLS + _SLOW_CELLS + _OTHER_CELLS
     ours, peers = (isolated(measure, tool, cells) for tool in tools.NAMES[:2])
-    held = without_avx512(measure, "peer", _UMAP_CELLS + _SLOW_CELLS)
-    _table("The grid", ours, {key: min(peers[key], held.get(key, np.inf)) for key in peers})
-    _table("The UMAP cells without AVX-512", without_avx512(measure, "unbend", _UMAP_CELLS), held)
+    ours_held, held = (
+        without_avx512(measure, tool, _UMAP_CELLS + _SLOW_CELLS) or {} for tool in tools.NAMES[:2]
+    )
+    peers = {key: min(peers[key], held.get(key, np.inf)) for key in peers}
+    ratios = _ratios(ours, peers), _ratios(ours_held, held)
+    columns = "unbend, s", "peer, s", "ratio", "ratio without AVX-512"
+    heading("The grid", "method", "data", "call", *columns)
+    for key in sorted(ours, key=lambda key: ratios[0].get(key, np.inf)):
+        times = f"{ours[key]:.4f}", number(peers.get(key), ".4f")
+        leads = (number(one.get(key), ".1f") for one in ratios)
+        row([key[0].method, key[0].name(), key[1], *times, *leads])
     heading("The search's recall on noise", "data", "unbend", "peer")
     for cell in (cell for cell in cells if (cell.method, cell.kind) == ("UMAP", "hubs")):
         recalls = (isolated(_search_recall, tool, cell) for tool in tools.NAMES[:2])

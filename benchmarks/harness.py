@@ -32,8 +32,10 @@ def isolated(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def without_avx512(function: Callable[..., Any], *args: Any) -> Any:
-    """The same, held to Haswell's instructions. A processor without AVX-512 runs as it is."""
-    with mock.patch.dict(os.environ, _HASWELL if HAS_AVX512 else {}):
+    """The same, held to Haswell's instructions. None if the processor has no more than those."""
+    if not HAS_AVX512:
+        return None
+    with mock.patch.dict(os.environ, _HASWELL):
         return isolated(function, *args)
 
 
@@ -42,8 +44,9 @@ def at_its_fastest(function: Callable[..., Any], tool: str, *args: Any) -> Any:
 
     The peer is often faster without AVX-512, so it runs both ways, and the faster run counts.
     """
-    ways = [isolated, without_avx512] if tool == "peer" and HAS_AVX512 else [isolated]
-    return min((way(function, tool, *args) for way in ways), key=lambda result: result[0])
+    ways = [isolated, without_avx512] if tool == "peer" else [isolated]
+    results = filter(None, (way(function, tool, *args) for way in ways))
+    return min(results, key=lambda result: result[0])
 
 
 def timed(function: Callable[..., Any], *args: Any, repeats: int = 1) -> tuple[float, Any]:

@@ -56,7 +56,7 @@ def run(setup: Setup) -> None:
     for name in (name for name in _SETS if name in setup.sets):
         ours = [isolated(_ours, setup, name, tool) for tool in _OURS]
         held, theirs = without_avx512(_ours, setup, name, "t-SNE"), isolated(_theirs, setup, name)
-        leads = (f"{theirs[0] / one[0]:.0f}" for one in (ours[0], held))
+        leads = (one and f"{theirs[0] / one[0]:.0f}" for one in (ours[0], held))
         scores = (", ".join(f"{one[at]:.3f}" for one in (*ours, theirs)) for at in (1, 2))
         row([name, f"{ours[0][0]:.2f}", f"{theirs[0]:.1f}", *leads, *scores])
     heading("t-SNE of shifted images", "rows", "seconds", "peak MB", "recall")
