@@ -1,8 +1,12 @@
+import inspect
 import os
 import shlex
+import warnings
+from unittest import mock
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # without it, check_estimator skips one of its checks
 
+import numba
 import pytest
 from hypothesis import settings
 from sklearn.datasets import load_digits
@@ -19,6 +23,18 @@ def digits():
     X, labels = load_digits(return_X_y=True)
     X.flags.writeable = False
     return X, labels
+
+
+@pytest.fixture(scope="session")
+def umap_learn():
+    """Its signatures would compile all of it on import, which takes a minute."""
+    njit = numba.njit
+
+    def on_first_call(*arguments, **options):
+        return njit(*filter(inspect.isfunction, arguments), **options)
+
+    with mock.patch("numba.njit", on_first_call), warnings.catch_warnings(action="ignore"):
+        return pytest.importorskip("umap")
 
 
 @pytest.fixture(params=["exact", "approximate"])

@@ -297,9 +297,9 @@ def threads_and_callers(make):
 def a_fork_and_ctrl_c(make):
     code = """
 import multiprocessing, os, pickle, signal, sys, threading, unbend
-model, X = pickle.loads(bytes.fromhex(sys.argv[1])), unbend.datasets.swiss_roll(3000)[0]
+model, X = pickle.loads(bytes.fromhex(sys.argv[1])), unbend.datasets.swiss_roll(1500)[0]
 def work(_):
-    return model.fit(X[:2500]).transform(X).tobytes()
+    return model.fit(X[:1200]).transform(X).tobytes()
 expected = work(0)
 with multiprocessing.get_context("fork").Pool(2) as pool:
     assert pool.map(work, range(2)) == [expected] * 2

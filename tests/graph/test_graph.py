@@ -26,16 +26,14 @@ def graph_of(X, **parameters):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize(("connectivity", "mix"), [(1, 1), (1.5, 0.3), (0.4, 0), (3, 1), (0, 1)])
-def test_graph_equals_umap_learns(metric, connectivity, mix):
+def test_graph_equals_umap_learns(metric, connectivity, mix, umap_learn):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        from umap.umap_ import fuzzy_simplicial_set
-
         all_pairs = cdist(X, X, metric).astype(np.float32)
         np.fill_diagonal(all_pairs, 0)
         knn = {"knn_indices": all_pairs.argsort()[:, :15], "knn_dists": np.sort(all_pairs)[:, :15]}
         options = {"local_connectivity": connectivity, "set_op_mix_ratio": mix}
-        theirs = fuzzy_simplicial_set(X, 15, None, metric, **knn, **options)[0]
+        theirs = umap_learn.umap_.fuzzy_simplicial_set(X, 15, None, metric, **knn, **options)[0]
     assert abs(graph_of(X, metric=metric, **options) - theirs).max() < 1e-3
 
 

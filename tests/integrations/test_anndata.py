@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # scanpy's own deprecations
 
 
 @pytest.fixture(scope="module")
-def sc():
+def sc(umap_learn):
     import matplotlib
 
     matplotlib.use("agg")

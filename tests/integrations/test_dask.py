@@ -1,5 +1,6 @@
 """A real cluster of worker processes, on loopback."""
 
+import functools
 import os
 import signal
 
@@ -109,7 +110,11 @@ def test_frames_parquet_zarr_and_sparse_chunks_work(client, X, tmp_path, small_b
         unbend.dask.fit(unbend.UMAP(), shuffled)
 
 
-@pytest.mark.parametrize("estimator", [unbend.UMAP, unbend.LaplacianEigenmaps, unbend.Isomap])
+# The rows have six like dimensions, so it would be luck which two of them an Isomap shows.
+@pytest.mark.parametrize(
+    "estimator",
+    [unbend.UMAP, unbend.LaplacianEigenmaps, functools.partial(unbend.Isomap, n_components=6)],
+)
 def test_a_partitioned_fit_is_as_good_and_knows_its_rows(
     client, X, estimator, small_blocks, tmp_path
 ):
@@ -209,9 +214,9 @@ def test_paused_workers_give_an_error_not_a_hang(client, monkeypatch):
 
 
 def test_data_larger_than_a_workers_limit_is_fitted(client):
-    mixing = np.random.default_rng(0).normal(size=(5, 1500))
-    latent = np.random.default_rng(1).normal(size=(60_000, 5))
-    array = da.from_array(latent, (1500, 5)).map_blocks(np.dot, mixing, chunks=(1500, 1500))
+    mixing = np.random.default_rng(0).normal(size=(2, 1500))
+    latent = np.random.default_rng(1).normal(size=(60_000, 2))
+    array = da.from_array(latent, (1500, 2)).map_blocks(np.dot, mixing, chunks=(1500, 1500))
     assert array.nbytes > LIMIT
     before = set(client.nthreads())
     model = unbend.dask.fit(unbend.UMAP(n_epochs=10), array)

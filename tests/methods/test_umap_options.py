@@ -101,9 +101,8 @@ def test_tuning_arguments_are_accepted_and_missing_features_are_named():
         unbend.UMAP(n_neighbours=5)
 
 
-@pytest.mark.filterwarnings("ignore::ImportWarning")
-def test_umap_learns_own_parameters_and_habits_are_taken():
-    X, theirs = curved(200, 5), pytest.importorskip("umap").UMAP(random_state=0).get_params()
+def test_umap_learns_own_parameters_and_habits_are_taken(umap_learn):
+    X, theirs = curved(200, 5), umap_learn.UMAP(random_state=0).get_params()
     expected = unbend.UMAP(n_neighbors=9, metric="chebyshev").fit_transform(X)
     model = unbend.UMAP(**theirs).set_params(low_memory=False, n_neighbors=9, metric="linf")
     assert same_bits(model.fit_transform(X, ensure_all_finite=False), expected)
