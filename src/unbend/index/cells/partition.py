@@ -30,7 +30,7 @@ SAMPLE_PER_CENTRE, ITERATIONS = 20, 3
 # A row's own cell may hold most of its neighbours, but the few beyond it hold the graph together.
 FEWEST_PROBES = 4
 _CELL_RECALL = 0.965  # the least share of true neighbours that the probed cells should hold
-_TOUR_CHOICES = 32
+_TOUR_CHOICES = 32  # nearest centres for the next step of the walk, so that it seldom has to jump
 _EFFORTS = 26  # tried from there up to all of them
 _ROUTER_RECALL = 0.995  # the share of those cells that the router should reach
 

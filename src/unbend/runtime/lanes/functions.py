@@ -73,24 +73,28 @@ _LN2, _ROOT2 = math.log(2), math.sqrt(2)
 
 
 @inline
+def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+    """By Horner's rule, from the highest order down."""
+    series = multiply_add(x, coefficients[0], coefficients[1])
+    for order in range(2, len(coefficients)):
+        series = multiply_add(series, x, coefficients[order])
+    return series
+
+
+@inline
 def exp(x: Lanes) -> Lanes:
     """To a relative 1e-11 in float64, for `x` up to 80. It stops falling at `exp(-80)`."""
     x = maximum(x, -80)
     whole = floor(multiply_add(x, 1 / _LN2, 0.5))
     part = multiply_add(whole, -_LN2, x)
-    series = multiply_add(part, _EXP_SERIES[0], _EXP_SERIES[1])
-    for order in range(2, len(_EXP_SERIES)):
-        series = multiply_add(series, part, _EXP_SERIES[order])
-    return times_power_of_two(series, whole)
+    return times_power_of_two(_polynomial(part, _EXP_SERIES), whole)
 
 
 @inline
 def log(x: Lanes) -> Lanes:
     """To 1e-12 in float64, for positive `x`."""
     ratio = (mantissa(x) - _ROOT2) / (mantissa(x) + _ROOT2)
-    series = multiply_add(ratio * ratio, _LOG_SERIES[0], _LOG_SERIES[1])
-    for order in range(2, len(_LOG_SERIES)):
-        series = multiply_add(series, ratio * ratio, _LOG_SERIES[order])
+    series = _polynomial(ratio * ratio, _LOG_SERIES)
     return multiply_add(series, ratio, (exponent(x) + 0.5) * _LN2)
 
 
@@ -101,9 +105,7 @@ _LOG2_SERIES = 0.01512694, -0.07815507, 0.19238113, -0.32461399, 0.47311261, -0.
 @inline
 def _vector_power(x: Lanes, y: float) -> Lanes:
     m = mantissa(x) - 1
-    series = multiply_add(m, _LOG2_SERIES[0], _LOG2_SERIES[1])
-    for order in range(2, len(_LOG2_SERIES)):
-        series = multiply_add(series, m, _LOG2_SERIES[order])
+    series = _polynomial(m, _LOG2_SERIES)
     return exp2(minimum(multiply_add(series, m, exponent(x)) * y, MOST_OCTAVES))
 
 

@@ -14,7 +14,7 @@ from unbend.runtime.lanes.vector import WIDTH, LanesType, levels, repeat, shuffl
 from unbend.runtime.numba_internals import cgutils
 
 _INDEX = ir.IntType(64)
-PREFETCHED = WIDTH // 2
+PREFETCHED = WIDTH // 2  # rows at a time; few enough to hide behind the arithmetic of one push
 
 
 def padded_columns(columns: int) -> int:
