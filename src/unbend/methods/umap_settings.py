@@ -137,16 +137,16 @@ class UmapSettings(FuzzySettings):
     @property
     def coarsens(self) -> bool:
         """Whether a coarser graph is laid out first."""
-        return self.optimizer != "sgd" and not self.densmap and self.own_start
+        return self.optimizer != "sgd" and self.own_start
 
     def plan(self, n: int) -> LayoutPlan:
         """Fill in what was left open, for a graph of `n` rows."""
-        usual = (sgd_epochs if self.optimizer == "sgd" else default_epochs)(n)
-        usual = (
-            gathered_epochs(n)
-            if self.coarsens
-            else usual * (_DENSMAP_EPOCHS if self.densmap else 1)
-        )
+        if self.densmap:
+            usual = _DENSMAP_EPOCHS * default_epochs(n)
+        elif self.optimizer == "sgd":
+            usual = sgd_epochs(n)
+        else:
+            usual = (gathered_epochs if self.coarsens else default_epochs)(n)
         rough = is_rough(self.init)
         weak = 0.0 if rough or not self.coarsens else _ANCHOR * min(_ANCHORED_ROWS / n, 1)
         return LayoutPlan(
