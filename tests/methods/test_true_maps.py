@@ -46,6 +46,12 @@ def test_those_clusters_are_torn_without_the_coarser_graph(monkeypatch):
     assert max(torn(unbend.UMAP().fit_transform(X), labels) for X, labels in cases) > 0.1
 
 
+def test_densmap_gathers_most_clusters_that_its_start_laid_across_each_other():
+    cases = [tangled(20_000, seed) for seed in range(4)]
+    model = unbend.UMAP(densmap=True, init="pca")
+    assert sum(torn(model.fit_transform(X), labels) > 0.1 for X, labels in cases) <= 2
+
+
 def test_a_fit_that_shares_its_repelling_rows_keeps_clusters_whole_and_islands_near():
     X, labels = tangled(160_000, 0)
     island = X[0] + 20 + np.random.default_rng(0).normal(0, 0.4, (40, 24))
