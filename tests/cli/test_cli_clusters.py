@@ -75,6 +75,17 @@ def test_the_clusters_of_noise_are_called_unstable(run):
     assert pd.read_csv("m.csv").cluster_name.str.endswith(" (unstable): unnamed").all()
 
 
+def test_the_page_marks_the_names_of_unstable_clusters(run, monkeypatch):
+    X, seen = np.random.default_rng(0).normal(size=(600, 6)), {}
+    X[:40] += 30
+    pd.DataFrame(X).add_prefix("f").to_csv("t.csv", index=False)
+    monkeypatch.setattr(unbend.plot, "html", lambda *_, **options: seen.update(options))
+    run("embed t.csv --no-scale --cluster --plot m.html -o m.csv")
+    is_marked = pd.Series(seen["names"][0]).str.startswith("(unstable) ")
+    assert 0 < is_marked.sum() < len(X)
+    assert is_marked.tolist() == (pd.read_csv("m.csv").cluster_stability < 0.6).tolist()
+
+
 def test_the_page_gets_names_true_neighbours_and_the_columns_that_it_lacks(run, monkeypatch):
     X = np.random.default_rng(0).normal(size=(180, 120)) + 30 * np.eye(120)[GROUPS]
     X[7], X[12] = np.nan, X[9]

@@ -23,6 +23,7 @@ from unbend.stages.run import start_run
 _PARTS = 3  # of a name
 _MOST_LEVELS, _DIVISIBLE = 3, 60  # of names; the mean rows of clusters that get a finer level
 _UNSTABLE = 0.6  # below this, a cluster's borders are arbitrary
+_MARK = "(unstable)"  # stands before a description, since legends and labels cut long ones
 _TELLING = 0.15  # the least distance of a marker's AUC from 0.5
 _MOST_READABLE = 20  # features; more are usually an embedding's, which say less than its texts
 _PROSE, _SAMPLE = 2, 1000  # spaces in a usual cell; cells that are looked at
@@ -84,6 +85,7 @@ class NamedClusters:
             self._clusters = clusters_of(neighbors_of(fitted, run), resolution, run)
         self._labels = self._clusters.of_rows()
         self._parts, self._markers = self._described(self._labels)
+        self._stability = self._clusters.stability(DRAWS, self._n_jobs)
 
     @functools.cached_property
     def comparable(self) -> tuple[Any, list[str]]:
@@ -113,8 +115,8 @@ class NamedClusters:
         return spread_out(values, self._used, len(self._data.rows))
 
     def columns(self, say: Say) -> dict[str, Array]:
-        stability, labels = self._clusters.stability(DRAWS, self._n_jobs), self._labels
-        marks = np.where(stability < _UNSTABLE, " (unstable)", "")  # early, since legends cut names
+        stability, labels = self._stability, self._labels
+        marks = np.where(stability < _UNSTABLE, f" {_MARK}", "")
         names = [f"{i}{marks[i]}: {parts or 'unnamed'}" for i, parts in enumerate(self._parts)]
         say(
             f"Found {len(names):,} cluster(s), of which {np.sum(marks != ''):,} are unstable."
@@ -131,7 +133,11 @@ class NamedClusters:
 
         A coarser level joins clusters that lie apart on the map, so one name would not fit them.
         """
-        clusters, labels, levels = self._clusters, self._labels, [(self._parts, self._labels)]
+        marked = [
+            f"{_MARK} {parts}" if parts and stability < _UNSTABLE else parts
+            for parts, stability in zip(self._parts, self._stability, strict=True)
+        ]
+        clusters, labels, levels = self._clusters, self._labels, [(marked, self._labels)]
         while len(levels) < _MOST_LEVELS and len(labels) > _DIVISIBLE * (labels.max() + 1):
             labels = (clusters := clusters.level(True, self._n_jobs)).of_rows()
             levels.append((self._described(labels)[0], labels))
