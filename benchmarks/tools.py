@@ -13,6 +13,8 @@ PACKAGES = [
     "pynndescent",
     "manifolds-rs",
     "openTSNE",
+    "scanpy",
+    "igraph",
     "numba",
     "scikit-learn",
 ]
