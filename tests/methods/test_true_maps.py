@@ -46,9 +46,11 @@ def test_those_clusters_are_torn_without_the_coarser_graph(monkeypatch):
     assert max(torn(unbend.UMAP().fit_transform(X), labels) for X, labels in cases) > 0.1
 
 
-def test_densmap_gathers_most_clusters_that_its_start_laid_across_each_other():
+@pytest.mark.parametrize(
+    "model", [unbend.UMAP(densmap=True, init="pca"), unbend.ExactUMAP(n_epochs=100)]
+)
+def test_other_layouts_gather_most_clusters_that_their_start_crossed(model):
     cases = [tangled(20_000, seed) for seed in range(4)]
-    model = unbend.UMAP(densmap=True, init="pca")
     assert sum(torn(model.fit_transform(X), labels) > 0.1 for X, labels in cases) <= 2
 
 

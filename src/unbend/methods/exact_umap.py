@@ -9,11 +9,13 @@ from unbend.layout.curve import ExactCurve
 from unbend.layout.exact import ExactLoss, minimize
 from unbend.layout.plan import LayoutPlan
 from unbend.methods.settings import FuzzySettings
+from unbend.methods.umap_settings import UmapSettings
 from unbend.model.fitted import FittedMap
 from unbend.model.umap_placer import MOST_EPOCHS, UmapPlacer
 from unbend.runtime.rules import FLAG, NONE, number, one_of, positive, setting, whole
 from unbend.runtime.seeds import new_key
 from unbend.stages.affinities import fuzzy_affinities
+from unbend.stages.levels import coarse_to_fine
 from unbend.stages.neighbors import NeighborGraph
 from unbend.stages.run import Run
 from unbend.stages.starts import is_rough, unscaled_start
@@ -54,7 +56,11 @@ def fit(neighbors: NeighborGraph, settings: Settings, run: Run, y: Any = None) -
     with run.progress.stage("start"):
         points = unscaled_start(neighbors.data, graph, init, settings.n_components, run)
         if isinstance(init, str) and init != "random":
-            points = scaled(points, graph, run.rng, not is_rough(init)).astype(float)
+            points = scaled(points, graph, run.rng, not is_rough(init))
+            if n_epochs:  # the loss alone would leave a cluster torn where the start crossed it
+                usual = UmapSettings(init=init).plan(len(graph))
+                points = coarse_to_fine(graph, points, usual, False, run)
+            points = points.astype(float)
     with run.progress.stage("layout", n_epochs) as advance:
         if n_epochs:
             points = points + run.rng.normal(0, _JITTER, points.shape)
