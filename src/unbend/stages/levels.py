@@ -5,7 +5,7 @@ parts would stay apart, and be drawn as two clusters. Groups of rows cross that 
 at a fraction of the cost, and nothing is in their way while repulsion grows from nothing.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,16 +17,36 @@ from unbend.runtime.seeds import noise
 from unbend.stages.layout import Layout
 from unbend.stages.run import Run
 from unbend.start.homes import Homes
+from unbend.start.scale import enlarged
 
-_EPOCHS, _WARM_UP = 180, 0.8
-_SPARED = 0.7  # of those epochs, where a coarser level has done the gathering
-_REPULSION, _RATE = 1.5, 1.3  # a group is stiffer than its rows, and has further to go
+
+class _Recipe(NamedTuple):
+    """How a level is laid out. The repulsion and the rate are multiples of the rows' own."""
+
+    n_epochs: float
+    warm_up: float
+    repulsion: float
+    rate: float
+    least_size: float  # of the result, as a multiple of the smallest start's
+
+    def towards(self, other: "_Recipe", share: float) -> "_Recipe":
+        return _Recipe(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
+
+
+# A group is stiffer than its rows, and has further to go.
+_GATHERING = _Recipe(180, 0.8, 1.5, 1.3, 0.0)
+# Groups of groups cost little, so whole clusters get the time and the room to pass each other.
+_BROAD_GATHERING = _Recipe(400, 0.8, 0.7, 1.3, 1.0)
+# Gathering shrinks a map. A large one spreads out too slowly to recover, and its clusters would be
+# left lying on each other. So a level below another gathers briefly, and is then enlarged.
+_REFINING = _Recipe(100, 0.5, 1.5, 1.3, 1.3)
+_GATHERING_AGAIN = _GATHERING._replace(n_epochs=54)  # each level untangles more of a random start
 _SAMPLE_RATE = 2  # of repelling rows; for the broad shape, a few strong ones do
 _ANCHOR = 5.0  # times that of the rows: it leads the gathered clusters back as they spread out
 # A level fades in between these numbers of rows below it, so that no size makes the map jump. A
 # small map gathers by itself, and its groups would straddle folds. Groups of groups cost some of
 # the start's broad shape, which only a large map repays.
-_FIRST_LEVEL, _FURTHER_LEVELS = (300, 5000), (5000, 1_000_000)
+_FIRST_LEVEL, _FURTHER_LEVELS = (300, 5000), (6500, 13_000)
 _LEAST_UNORDERED = 100  # a random start has no shape to lose, and is coarsened down to this
 _SMOOTHING_PASSES, _JITTER = 4, 0.01  # part the rows of a group again
 
@@ -36,6 +56,14 @@ def _share(n: int, unordered: bool, first: bool) -> float:
     if unordered:
         return float(n > _LEAST_UNORDERED)
     return float(np.interp(np.log(n), np.log(_FIRST_LEVEL if first else _FURTHER_LEVELS), (0, 1)))
+
+
+def _recipe(n: int, n_groups: int, unordered: bool, first: bool) -> _Recipe:
+    above = _share(n_groups, unordered, first=False)
+    if unordered:
+        return _GATHERING.towards(_GATHERING_AGAIN, above)
+    alone = _GATHERING.towards(_BROAD_GATHERING, 0 if first else _share(n, unordered, first))
+    return alone.towards(_REFINING, above)
 
 
 def _sharpened(weights: Any) -> Any:
@@ -85,13 +113,15 @@ def coarse_to_fine(
     held = homes and homes.of_groups(groups, start)
     if len(coarse) < len(graph) / 2:
         points = coarse_to_fine(coarse, centres, plan, unordered, run, held, first=False)
-    n_epochs = round(_EPOCHS * (1 - _SPARED * _share(len(coarse), unordered, first=False)))
-    rate = plan.learning_rate * share * _RATE
-    push = plan.repulsion_strength * _REPULSION * plan.negative_sample_rate / _SAMPLE_RATE
+    recipe = _recipe(len(graph), len(coarse), unordered, first)
+    n_epochs, rate = round(recipe.n_epochs), plan.learning_rate * share * recipe.rate
+    push = plan.repulsion_strength * recipe.repulsion * plan.negative_sample_rate / _SAMPLE_RATE
     gentle = LayoutPlan(
-        plan.curve, n_epochs, rate, push, _SAMPLE_RATE, _WARM_UP, plan.anchor * _ANCHOR
+        plan.curve, n_epochs, rate, push, _SAMPLE_RATE, recipe.warm_up, plan.anchor * _ANCHOR
     )
     points = Layout(coarse, points, gentle.terms(centres, held), run, n_epochs, rate).advance(run)
+    if recipe.least_size and held is None:  # homes set the size themselves
+        points = enlarged(points, recipe.least_size * float(plan.curve.spread))
 
     def parted(kept: np.float32) -> Array:
         """`kept` is the share that is left of the start's order within a group."""

@@ -17,6 +17,10 @@ _JITTER = 0.01  # parts coincident points, and fills axes that the start left fl
 _SAMPLED_EDGES = 20_000
 
 
+def _in_axes(deviation_in_a_plane: float, n_components: int) -> float:
+    return float(float(deviation_in_a_plane) ** (2 / max(n_components, 2)))
+
+
 def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool = True) -> Array:
     """Centre, scale and jitter a start, for a curve of unit spread.
 
@@ -33,7 +37,13 @@ def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool
         as_line = np.bincount(graph.components).max() / _ROWS_PER_DEVIATION
         needed = min(_LEAST_EDGE_LENGTH * per_edge, as_line)
         deviation = max(np.clip(_EDGE_LENGTH * per_edge, *_DEVIATIONS), needed)
-    deviation = float(deviation) ** (2 / max(points.shape[1], 2))
     jittered = noise(rng, points.shape, _JITTER)
-    jittered += np.multiply(points, deviation, out=points)
+    jittered += np.multiply(points, _in_axes(deviation, points.shape[1]), out=points)
     return jittered
+
+
+def enlarged(points: Array, multiple: float) -> Array:
+    """Scale a map up to a multiple of the smallest start. A larger one would tear, so it stays."""
+    deviation = np.sqrt(np.mean([axis.var(dtype=float) for axis in points.T]))
+    wanted = multiple * _in_axes(_DEVIATIONS[0], points.shape[1])
+    return points * np.float32(wanted / deviation) if 0 < deviation < wanted else points
