@@ -17,7 +17,7 @@ def _autograd(X: np.ndarray) -> tuple[float, float, np.ndarray]:
     """The plain way, given the graph and the start for free."""
     import torch
 
-    model = unbend.ExactUMAP(n_epochs=0).fit(X)
+    model = unbend.ExactUMAP(n_epochs=1, learning_rate=1e-9).fit(X)  # with no epoch, none gathers
     defaults, graph, n = unbend.ExactUMAP(), model.graph_.tocoo(), len(X)
     first, second = (torch.tensor(ends, dtype=torch.int64) for ends in graph.coords)
     weights, is_edge = torch.tensor(graph.data).double(), torch.eye(n, dtype=torch.bool)

@@ -47,11 +47,27 @@ def test_those_clusters_are_torn_without_the_coarser_graph(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "model", [unbend.UMAP(densmap=True, init="pca"), unbend.ExactUMAP(n_epochs=100)]
+    "model", [unbend.UMAP(), unbend.UMAP(densmap=True), unbend.ExactUMAP(min_dist=0.1, n_epochs=30)]
 )
-def test_other_layouts_gather_most_clusters_that_their_start_crossed(model):
-    cases = [tangled(20_000, seed) for seed in range(4)]
-    assert sum(torn(model.fit_transform(X), labels) > 0.1 for X, labels in cases) <= 2
+def test_every_layout_gathers_the_clusters_that_a_projection_crossed(model):
+    for seed in range(3):
+        X, labels = tangled(12_000, seed)
+        assert torn(model.set_params(init="pca").fit_transform(X), labels) < 0.1
+
+
+def test_gathering_does_not_leave_a_large_map_smaller_than_its_start():
+    X, _ = tangled(160_000, 1)
+    start, gathered = (unbend.UMAP(n_epochs=n).fit_transform(X) for n in (0, 1))
+    assert gathered.std() > start.std()
+
+
+def test_a_long_curve_is_not_enlarged_until_it_tears(monkeypatch):
+    monkeypatch.setattr(levels, "_FURTHER_LEVELS", (500, 1000))
+    rng = np.random.default_rng(0)
+    X = rng.normal(0, 0.002, (40_000, 6))
+    X[:, 0] = np.linspace(0, 1, len(X))
+    start, gathered = (unbend.UMAP(n_epochs=n).fit_transform(X) for n in (0, 1))
+    assert gathered.std() < 1.1 * start.std()
 
 
 def test_a_fit_that_shares_its_repelling_rows_keeps_clusters_whole_and_islands_near():

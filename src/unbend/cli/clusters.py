@@ -111,15 +111,19 @@ class NamedClusters:
         telling = [_telling(markers, plain)[:_PARTS] for markers in found.values()]
         return [", ".join(_phrase(one, are_genes) for one in own) for own in telling], telling
 
+    @property
+    def _unstable(self) -> Array:
+        return self._stability < _UNSTABLE
+
     def _spread(self, values: Array) -> Array:
         return spread_out(values, self._used, len(self._data.rows))
 
     def columns(self, say: Say) -> dict[str, Array]:
         stability, labels = self._stability, self._labels
-        marks = np.where(stability < _UNSTABLE, f" {_MARK}", "")
+        marks = np.where(self._unstable, f" {_MARK}", "")
         names = [f"{i}{marks[i]}: {parts or 'unnamed'}" for i, parts in enumerate(self._parts)]
         say(
-            f"Found {len(names):,} cluster(s), of which {np.sum(marks != ''):,} are unstable."
+            f"Found {len(names):,} cluster(s), of which {self._unstable.sum():,} are unstable."
             + (f" Their names are words from {self._naming[0]!r}." if self._naming else "")
         )
         return {
@@ -134,8 +138,8 @@ class NamedClusters:
         A coarser level joins clusters that lie apart on the map, so one name would not fit them.
         """
         marked = [
-            f"{_MARK} {parts}" if parts and stability < _UNSTABLE else parts
-            for parts, stability in zip(self._parts, self._stability, strict=True)
+            f"{_MARK} {parts}" if parts and unstable else parts
+            for parts, unstable in zip(self._parts, self._unstable, strict=True)
         ]
         clusters, labels, levels = self._clusters, self._labels, [(marked, self._labels)]
         while len(levels) < _MOST_LEVELS and len(labels) > _DIVISIBLE * (labels.max() + 1):

@@ -4,22 +4,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from unbend.data.footprint import Footprint
+from unbend.graph.edges import Graph
 from unbend.graph.fuzzy import Fuzzy
 from unbend.layout.curve import ExactCurve
 from unbend.layout.exact import ExactLoss, minimize
 from unbend.layout.plan import LayoutPlan
+from unbend.methods import umap
 from unbend.methods.settings import FuzzySettings
-from unbend.methods.umap_settings import UmapSettings
 from unbend.model.fitted import FittedMap
 from unbend.model.umap_placer import MOST_EPOCHS, UmapPlacer
+from unbend.runtime.arrays import Array
 from unbend.runtime.rules import FLAG, NONE, number, one_of, positive, setting, whole
 from unbend.runtime.seeds import new_key
 from unbend.stages.affinities import fuzzy_affinities
-from unbend.stages.levels import coarse_to_fine
 from unbend.stages.neighbors import NeighborGraph
 from unbend.stages.run import Run
-from unbend.stages.starts import is_rough, unscaled_start
-from unbend.start.scale import scaled
+from unbend.stages.starts import start_positions, unscaled_start
 
 _JITTER = 1e-6  # parts coincident points, whose forces have no direction
 _PLACING_RATE = 2  # turns Adam's constant step into the first of the steps that place a new row
@@ -49,18 +49,23 @@ class Settings(FuzzySettings):
         return super().search_options() | own
 
 
+def _start(neighbors: NeighborGraph, graph: Graph, settings: Settings, run: Run) -> Array:
+    init, n_components = settings.init, settings.n_components
+    if not isinstance(init, str) or init == "random":
+        with run.progress.stage("start"):
+            return unscaled_start(neighbors.data, graph, init, n_components, run)
+    if not settings.n_epochs:
+        return start_positions(neighbors, graph, run, init, n_components).astype(float)
+    # The loss alone would leave a cluster torn where the start crossed it. A quick UMAP gathers it.
+    quick = umap.Settings(n_components=n_components, init=init)
+    return umap.arranged(neighbors, graph, quick, run)[1].astype(float)
+
+
 def fit(neighbors: NeighborGraph, settings: Settings, run: Run, y: Any = None) -> FittedMap:
     graph, curve = fuzzy_affinities(neighbors, run), ExactCurve(float(settings.min_dist))
-    n_epochs, step, init = int(settings.n_epochs), float(settings.learning_rate), settings.init
+    n_epochs, step = int(settings.n_epochs), float(settings.learning_rate)
     rate, strength = int(settings.negative_sample_rate), float(settings.repulsion_strength)
-    with run.progress.stage("start"):
-        points = unscaled_start(neighbors.data, graph, init, settings.n_components, run)
-        if isinstance(init, str) and init != "random":
-            points = scaled(points, graph, run.rng, not is_rough(init))
-            if n_epochs:  # the loss alone would leave a cluster torn where the start crossed it
-                usual = UmapSettings(init=init).plan(len(graph))
-                points = coarse_to_fine(graph, points, usual, False, run)
-            points = points.astype(float)
+    points = _start(neighbors, graph, settings, run)
     with run.progress.stage("layout", n_epochs) as advance:
         if n_epochs:
             points = points + run.rng.normal(0, _JITTER, points.shape)

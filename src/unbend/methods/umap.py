@@ -192,7 +192,7 @@ def _start(
 
     def ahead() -> None:
         if _gathers(plan, homes, settings):
-            coarsen_ahead(graph, settings.init == "random", run, homes)
+            coarsen_ahead(graph, settings.init, run, homes)
 
     points, _ = run.backend.together(first, ahead)
     if homes:
@@ -223,7 +223,7 @@ def _lay_out(
     if optimizer == "adam" and not settings.densmap:
         plan = replace(plan, curve=quickened(cast(Curve, plan.curve)))
     if _gathers(plan, homes, settings):
-        points = coarse_to_fine(graph, start, plan, settings.init == "random", run, homes)
+        points = coarse_to_fine(graph, start, plan, settings.init, run, homes)
         if homes:
             points = with_newcomers_clear(points, graph, homes.held, float(settings.spread))
     terms = [*plan.terms(start, homes), *terms]

@@ -35,6 +35,7 @@ class _Recipe(NamedTuple):
 
 # A group is stiffer than its rows, and has further to go.
 _GATHERING = _Recipe(180, 0.8, 1.5, 1.3, 0.0)
+_GATHERING_AFTER_PCA = _GATHERING._replace(rate=4.0)  # a projection crosses many long clusters
 # Groups of groups cost little, so whole clusters get the time and the room to pass each other.
 _BROAD_GATHERING = _Recipe(400, 0.8, 0.7, 1.3, 1.0)
 # Gathering shrinks a map. A large one spreads out too slowly to recover, and its clusters would be
@@ -51,18 +52,19 @@ _LEAST_UNORDERED = 100  # a random start has no shape to lose, and is coarsened 
 _SMOOTHING_PASSES, _JITTER = 4, 0.01  # part the rows of a group again
 
 
-def _share(n: int, unordered: bool, first: bool) -> float:
-    """Return how far the level above so many rows has faded in."""
-    if unordered:
+def _share(n: int, init: str, depth: int) -> float:
+    """Return how far the level above so many rows has faded in. The data's rows have depth 0."""
+    if init == "random":
         return float(n > _LEAST_UNORDERED)
-    return float(np.interp(np.log(n), np.log(_FIRST_LEVEL if first else _FURTHER_LEVELS), (0, 1)))
+    return float(np.interp(np.log(n), np.log(_FURTHER_LEVELS if depth else _FIRST_LEVEL), (0, 1)))
 
 
-def _recipe(n: int, n_groups: int, unordered: bool, first: bool) -> _Recipe:
-    above = _share(n_groups, unordered, first=False)
-    if unordered:
+def _recipe(n: int, n_groups: int, init: str, depth: int) -> _Recipe:
+    above = _share(n_groups, init, depth + 1)
+    if init == "random":
         return _GATHERING.towards(_GATHERING_AGAIN, above)
-    alone = _GATHERING.towards(_BROAD_GATHERING, 0 if first else _share(n, unordered, first))
+    usual = _GATHERING_AFTER_PCA if init == "pca" else _GATHERING
+    alone = usual.towards(_BROAD_GATHERING, _share(n, init, depth) if depth else 0)
     return alone.towards(_REFINING, above)
 
 
@@ -72,9 +74,9 @@ def _sharpened(weights: Any) -> Any:
 
 
 def _coarser(
-    graph: Graph, unordered: bool, run: Run, homes: Homes | None, first: bool
+    graph: Graph, init: str, run: Run, homes: Homes | None, depth: int
 ) -> tuple[Array, Graph]:
-    sharp = first and not (unordered or homes)  # no gain was seen elsewhere
+    sharp = not (depth or init == "random" or homes)  # no gain was seen elsewhere
 
     def make(graph: Graph) -> tuple[Array, Graph]:
         groups, coarse = run.backend.coarsened(graph)
@@ -84,13 +86,13 @@ def _coarser(
 
 
 def coarsen_ahead(
-    graph: Graph, unordered: bool, run: Run, homes: Homes | None = None, first: bool = True
+    graph: Graph, init: str, run: Run, homes: Homes | None = None, depth: int = 0
 ) -> None:
     """Make the coarser graphs, which need no start, so that other threads may make one."""
-    if _share(len(graph), unordered, first):
-        coarse = _coarser(graph, unordered, run, homes, first)[1]
+    if _share(len(graph), init, depth):
+        coarse = _coarser(graph, init, run, homes, depth)[1]
         if 1 < len(coarse) < len(graph) / 2:
-            coarsen_ahead(coarse, unordered, run, first=False)
+            coarsen_ahead(coarse, init, run, depth=depth + 1)
         run.backend.arrange(coarse)
 
 
@@ -98,22 +100,22 @@ def coarse_to_fine(
     graph: Graph,
     start: Array,
     plan: LayoutPlan,
-    unordered: bool,
+    init: str,
     run: Run,
     homes: Homes | None = None,
-    first: bool = True,
+    depth: int = 0,
 ) -> Array:
-    """Return a better start. `plan` is that of the rows, and a random start is `unordered`."""
-    if not (share := _share(len(graph), unordered, first)):
+    """Return a better start. `plan` is that of the rows, and `init` names the kind of start."""
+    if not (share := _share(len(graph), init, depth)):
         return start
-    groups, coarse = _coarser(graph, unordered, run, homes, first)
+    groups, coarse = _coarser(graph, init, run, homes, depth)
     if not 1 < len(coarse) < len(graph):
         return start
     points = centres = means_by(groups, start)
     held = homes and homes.of_groups(groups, start)
     if len(coarse) < len(graph) / 2:
-        points = coarse_to_fine(coarse, centres, plan, unordered, run, held, first=False)
-    recipe = _recipe(len(graph), len(coarse), unordered, first)
+        points = coarse_to_fine(coarse, centres, plan, init, run, held, depth + 1)
+    recipe = _recipe(len(graph), len(coarse), init, depth)
     n_epochs, rate = round(recipe.n_epochs), plan.learning_rate * share * recipe.rate
     push = plan.repulsion_strength * recipe.repulsion * plan.negative_sample_rate / _SAMPLE_RATE
     gentle = LayoutPlan(
