@@ -55,8 +55,9 @@ def test_every_layout_gathers_the_clusters_that_a_projection_crossed(model):
         assert torn(model.set_params(init="pca").fit_transform(X), labels) < 0.1
 
 
-def test_gathering_does_not_leave_a_large_map_smaller_than_its_start():
-    X, _ = tangled(160_000, 1)
+def test_gathering_does_not_leave_a_large_map_smaller_than_its_start(monkeypatch):
+    monkeypatch.setattr(levels, "_FURTHER_LEVELS", (500, 1000))
+    X = np.random.default_rng(0).normal(size=(20_000, 8))
     start, gathered = (unbend.UMAP(n_epochs=n).fit_transform(X) for n in (0, 1))
     assert gathered.std() > start.std()
 
