@@ -1,5 +1,7 @@
 """The default map draws what is in the data: whole clusters, and odd groups where they belong."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -10,6 +12,7 @@ from sklearn.datasets import make_blobs
 from sklearn.neighbors import KNeighborsClassifier
 
 import unbend
+from unbend.methods import umap
 from unbend.quality import sprawl, torn
 from unbend.stages import levels
 
@@ -55,20 +58,18 @@ def test_every_layout_gathers_the_clusters_that_a_projection_crossed(model):
         assert torn(model.set_params(init="pca").fit_transform(X), labels) < 0.1
 
 
-def test_gathering_does_not_leave_a_large_map_smaller_than_its_start(monkeypatch):
+@pytest.mark.parametrize(("length", "least", "most"), [(0, 1.1, 1.4), (500, 0.5, 1.05)])
+def test_a_large_map_is_enlarged_after_gathering_but_a_long_curve_is_not(
+    monkeypatch, length, least, most
+):
     monkeypatch.setattr(levels, "_FURTHER_LEVELS", (500, 1000))
-    X = np.random.default_rng(0).normal(size=(20_000, 8))
-    start, gathered = (unbend.UMAP(n_epochs=n).fit_transform(X) for n in (0, 1))
-    assert gathered.std() > start.std()
-
-
-def test_a_long_curve_is_not_enlarged_until_it_tears(monkeypatch):
-    monkeypatch.setattr(levels, "_FURTHER_LEVELS", (500, 1000))
-    rng = np.random.default_rng(0)
-    X = rng.normal(0, 0.002, (40_000, 6))
-    X[:, 0] = np.linspace(0, 1, len(X))
-    start, gathered = (unbend.UMAP(n_epochs=n).fit_transform(X) for n in (0, 1))
-    assert gathered.std() < 1.1 * start.std()
+    monkeypatch.setattr(umap, "Layout", spy := mock.Mock(wraps=umap.Layout))
+    X = np.random.default_rng(0).normal(size=(20_000, 6))
+    X[:, 0] += np.linspace(0, length, len(X))
+    for n_epochs in (0, 1):
+        unbend.UMAP(n_epochs=n_epochs).fit(X)
+    start, gathered = (call.args[1] for call in spy.call_args_list)
+    assert least < gathered.std() / start.std() < most
 
 
 def test_a_fit_that_shares_its_repelling_rows_keeps_clusters_whole_and_islands_near():
