@@ -58,7 +58,7 @@ def test_every_layout_gathers_the_clusters_that_a_projection_crossed(model):
         assert torn(model.set_params(init="pca").fit_transform(X), labels) < 0.1
 
 
-@pytest.mark.parametrize(("length", "least", "most"), [(0, 1.1, 1.4), (500, 0.5, 1.05)])
+@pytest.mark.parametrize(("length", "least", "most"), [(0, 0.95, 1.2), (500, 0.5, 1.05)])
 def test_a_large_map_is_enlarged_after_gathering_but_a_long_curve_is_not(
     monkeypatch, length, least, most
 ):

@@ -40,7 +40,8 @@ _GATHERING_AFTER_PCA = _GATHERING._replace(rate=4.0)  # a projection crosses man
 _BROAD_GATHERING = _Recipe(400, 0.8, 0.7, 1.3, 1.0)
 # Gathering shrinks a map. A large one spreads out too slowly to recover, and its clusters would be
 # left lying on each other. So a level below another gathers briefly, and is then enlarged.
-_REFINING = _Recipe(100, 0.5, 1.5, 1.3, 1.3)
+# Any larger, and solid shapes would be stretched thin in their middle.
+_REFINING = _Recipe(100, 0.5, 1.5, 1.3, 1.1)
 _GATHERING_AGAIN = _GATHERING._replace(n_epochs=54)  # each level untangles more of a random start
 _SAMPLE_RATE = 2  # of repelling rows; for the broad shape, a few strong ones do
 _ANCHOR = 5.0  # times that of the rows: it leads the gathered clusters back as they spread out
