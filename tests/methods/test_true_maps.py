@@ -72,6 +72,19 @@ def test_a_large_map_is_enlarged_after_gathering_but_a_long_curve_is_not(
     assert least < gathered.std() / start.std() < most
 
 
+def test_a_cluster_that_starts_in_the_middle_of_a_wide_one_moves_out_of_it():
+    n = 50_000
+    small = np.arange(n) < n // 10
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n, 16))
+        X[:, :2] += rng.uniform(-1, 1, (n, 2)) * np.where(small[:, None], 3, [12, 7])
+        X[small, 2] += 5
+        points = unbend.UMAP().fit_transform(X)
+        offset = points[small].mean(axis=0) - points[~small].mean(axis=0)
+        assert np.linalg.norm(offset) > 1.5 * points[~small].std()
+
+
 def test_a_fit_that_shares_its_repelling_rows_keeps_clusters_whole_and_islands_near():
     X, labels = tangled(160_000, 0)
     island = X[0] + 20 + np.random.default_rng(0).normal(0, 0.4, (40, 24))

@@ -36,7 +36,7 @@ class _Recipe(NamedTuple):
 # A group is stiffer than its rows, and has further to go.
 _GATHERING = _Recipe(180, 0.8, 1.5, 1.3, 0.0)
 _GATHERING_AFTER_PCA = _GATHERING._replace(rate=4.0)  # a projection crosses many long clusters
-# Groups of groups cost little, so whole clusters get the time and the room to pass each other.
+# In a large map, whole clusters need more time and more room to pass each other.
 _BROAD_GATHERING = _Recipe(400, 0.8, 0.7, 1.3, 1.0)
 # Gathering shrinks a map. A large one spreads out too slowly to recover, and its clusters would be
 # left lying on each other. So a level below another gathers briefly, and is then enlarged.
@@ -49,24 +49,30 @@ _ANCHOR = 5.0  # times that of the rows: it leads the gathered clusters back as 
 # small map gathers by itself, and its groups would straddle folds. Groups of groups cost some of
 # the start's broad shape, which only a large map repays.
 _FIRST_LEVEL, _FURTHER_LEVELS = (300, 5000), (6500, 13_000)
+_BROAD_MAPS = (20_000, 40_000)  # rows, faded in alike; enlarging a smaller map would fray it
 _LEAST_UNORDERED = 100  # a random start has no shape to lose, and is coarsened down to this
 _SMOOTHING_PASSES, _JITTER = 4, 0.01  # part the rows of a group again
 
 
-def _share(n: int, init: str, depth: int) -> float:
-    """Return how far the level above so many rows has faded in. The data's rows have depth 0."""
+def _faded_in(n: int, between: tuple[int, int]) -> float:
+    return float(np.interp(np.log(n), np.log(between), (0, 1)))
+
+
+def _share(n: int, init: str, grouped: bool) -> float:
+    """Return how far the level above so many rows has faded in. `grouped` rows are groups."""
     if init == "random":
         return float(n > _LEAST_UNORDERED)
-    return float(np.interp(np.log(n), np.log(_FURTHER_LEVELS if depth else _FIRST_LEVEL), (0, 1)))
+    return _faded_in(n, _FURTHER_LEVELS if grouped else _FIRST_LEVEL)
 
 
-def _recipe(n: int, n_groups: int, init: str, depth: int) -> _Recipe:
-    above = _share(n_groups, init, depth + 1)
+def _recipe(n: int, n_groups: int, init: str, grouped: bool, has_homes: bool) -> _Recipe:
+    above = _share(n_groups, init, grouped=True)
     if init == "random":
         return _GATHERING.towards(_GATHERING_AGAIN, above)
     usual = _GATHERING_AFTER_PCA if init == "pca" else _GATHERING
-    alone = usual.towards(_BROAD_GATHERING, _share(n, init, depth) if depth else 0)
-    return alone.towards(_REFINING, above)
+    # Where homes hold the broad shape, there is little for a first level to rearrange.
+    breadth = 1.0 if grouped else 0.0 if has_homes else _faded_in(n, _BROAD_MAPS)
+    return usual.towards(_BROAD_GATHERING, breadth).towards(_REFINING, above)
 
 
 def _sharpened(weights: Any) -> Any:
@@ -75,9 +81,9 @@ def _sharpened(weights: Any) -> Any:
 
 
 def _coarser(
-    graph: Graph, init: str, run: Run, homes: Homes | None, depth: int
+    graph: Graph, init: str, run: Run, homes: Homes | None, grouped: bool
 ) -> tuple[Array, Graph]:
-    sharp = not (depth or init == "random" or homes)  # no gain was seen elsewhere
+    sharp = not (grouped or init == "random" or homes)  # no gain was seen elsewhere
 
     def make(graph: Graph) -> tuple[Array, Graph]:
         groups, coarse = run.backend.coarsened(graph)
@@ -87,13 +93,13 @@ def _coarser(
 
 
 def coarsen_ahead(
-    graph: Graph, init: str, run: Run, homes: Homes | None = None, depth: int = 0
+    graph: Graph, init: str, run: Run, homes: Homes | None = None, grouped: bool = False
 ) -> None:
     """Make the coarser graphs, which need no start, so that other threads may make one."""
-    if _share(len(graph), init, depth):
-        coarse = _coarser(graph, init, run, homes, depth)[1]
+    if _share(len(graph), init, grouped):
+        coarse = _coarser(graph, init, run, homes, grouped)[1]
         if 1 < len(coarse) < len(graph) / 2:
-            coarsen_ahead(coarse, init, run, depth=depth + 1)
+            coarsen_ahead(coarse, init, run, grouped=True)
         run.backend.arrange(coarse)
 
 
@@ -104,19 +110,19 @@ def coarse_to_fine(
     init: str,
     run: Run,
     homes: Homes | None = None,
-    depth: int = 0,
+    grouped: bool = False,
 ) -> Array:
     """Return a better start. `plan` is that of the rows, and `init` names the kind of start."""
-    if not (share := _share(len(graph), init, depth)):
+    if not (share := _share(len(graph), init, grouped)):
         return start
-    groups, coarse = _coarser(graph, init, run, homes, depth)
+    groups, coarse = _coarser(graph, init, run, homes, grouped)
     if not 1 < len(coarse) < len(graph):
         return start
     points = centres = means_by(groups, start)
     held = homes and homes.of_groups(groups, start)
     if len(coarse) < len(graph) / 2:
-        points = coarse_to_fine(coarse, centres, plan, init, run, held, depth + 1)
-    recipe = _recipe(len(graph), len(coarse), init, depth)
+        points = coarse_to_fine(coarse, centres, plan, init, run, held, grouped=True)
+    recipe = _recipe(len(graph), len(coarse), init, grouped, homes is not None)
     n_epochs, rate = round(recipe.n_epochs), plan.learning_rate * share * recipe.rate
     push = plan.repulsion_strength * recipe.repulsion * plan.negative_sample_rate / _SAMPLE_RATE
     gentle = LayoutPlan(

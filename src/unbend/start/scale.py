@@ -1,5 +1,7 @@
 """Brings any start to the size that the layout works best from."""
 
+import math
+
 import numpy as np
 
 from unbend.graph.edges import Graph
@@ -18,7 +20,7 @@ _SAMPLED_EDGES = 20_000
 
 
 def _in_axes(deviation_in_a_plane: float, n_components: int) -> float:
-    return float(float(deviation_in_a_plane) ** (2 / max(n_components, 2)))
+    return math.pow(deviation_in_a_plane, 2 / max(n_components, 2))
 
 
 def scaled(points: Array, graph: Graph, rng: np.random.Generator, may_grow: bool = True) -> Array:
