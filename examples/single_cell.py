@@ -19,7 +19,7 @@ parser.add_argument("--marker", default="CD3D", help="a gene that marks the line
 parser.add_argument("-o", "--output", default="single-cell.png")
 arguments = parser.parse_args()
 
-cells = sc.read_10x_mtx(arguments.folder)
+cells = sc.io.read_10x_mtx(arguments.folder)
 sc.pp.normalize_total(cells, target_sum=1e4)
 sc.pp.log1p(cells)
 cells.obs["marked"] = cells[:, arguments.marker].X.toarray().ravel() > 0
