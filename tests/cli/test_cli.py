@@ -286,10 +286,28 @@ def test_mapping_a_table_loads_no_library_that_it_does_not_use(run, wine):
 import sys, unbend.cli
 sys.argv[1:] = "embed", "wine.csv", "-q", "-o", "m.csv"
 unbend.cli.program()
-print(*{"sklearn", "pandas", "matplotlib", "scipy.optimize", "scipy.spatial"} & set(sys.modules))
+unused = {"sklearn", "pandas", "matplotlib", "scipy.optimize", "scipy.spatial", "numpy.f2py.f2py2e"}
+print("loaded:", *unused & set(sys.modules))
+print(sys.modules["numpy"].testing.assert_equal.__name__)
 """
-    assert not run_python(code).strip()
+    assert run_python(code).split() == ["loaded:", "assert_equal"]
     assert len(points("m.csv")) == len(wine)
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_the_process_ends_with_its_status_after_the_libraries_have_tidied_up(status):
+    code = f"""
+import atexit, sys
+from unbend.cli.process import run_as_process
+
+def main():
+    atexit.register(print, "tidied")
+    return {status}
+
+sys.exit(run_as_process(main))
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (status, "tidied\n")
 
 
 def test_the_demo_prints_scores_and_draws(run):
