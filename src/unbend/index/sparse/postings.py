@@ -25,7 +25,6 @@ from unbend.runtime.seeds import mix, new_key
 from unbend.runtime.threads import Workers, block_rows, serially
 
 _BUDGET, _GROWTH = 8.0, 1.5  # holders to meet in a round for each neighbour wanted; its growth
-_SPARE = 0.6  # of the neighbours wanted; longer lists let descent get further
 _SAMPLE = 512
 _FIRST_ROUNDS = 2  # of holders, before any descent
 _WORTHWHILE = 0.3  # of the recall that is missing; if descent gains less, more holders do better
@@ -255,8 +254,8 @@ def _attempts(
     index: InvertedIndex, k: int, sample: _Sample, rng: np.random.Generator, workers: Workers
 ) -> Iterator[tuple[float, Array]]:
     """Yield each shortfall and its lists, while more effort gains more than exact searches."""
-    table, (n, n_columns), length = _table_of(index), index.rows.shape, k + int(_SPARE * k)
-    rows, lists, longest = table.rows, empty_lists(n, length), int(np.diff(table.rows[0]).max())
+    table, (n, n_columns) = _table_of(index), index.rows.shape
+    rows, lists, longest = table.rows, empty_lists(n, k), int(np.diff(table.rows[0]).max())
     firsts = index.tables[1][0]
     smallest = np.argsort(index.tables[2][0], kind="stable")[:k].astype(np.int32)
 
@@ -265,7 +264,7 @@ def _attempts(
             scratch = _Scratch(
                 np.zeros(n_columns, np.float32), np.full(SEEN_SLOTS, -1), np.empty(room, np.int32)
             )
-            step(lo, hi, index.measure, table, *arguments, lists, length, scratch)
+            step(lo, hi, index.measure, table, *arguments, lists, k, scratch)
 
         workers.run(
             task, n, block_rows(16 * room * (len(rows[1]) / n + _PAIR_OVERHEAD), multiple=1)
