@@ -91,8 +91,9 @@ def table(
         for tool in [t for t in tool_names if t in tools.NAMES[: _TOOLS_RUN.get(name, 2)]]:
             result = isolated(_measure, tool, data, _TORN_SEEDS if name == "mnist-50" else seeds)
             if tool in tools.NAMES[:2] and (held := without_avx512(_measure, tool, data, seeds)):
-                result["held"] = held["seconds"]
-                if tool == "peer" and held["seconds"] < result["seconds"]:
+                if tool == "unbend":
+                    result["held"] = held["seconds"]
+                elif held["seconds"] < result["seconds"]:
                     result |= {key: held[key] for key in ("seconds", "stages", "memory")}
             result = results[name][tool] = result | isolated(_scores, data, result.pop("maps"))
             ours = results[name].get("unbend")
@@ -129,7 +130,7 @@ def _compare(title: str, results: dict[str, dict[str, Any]], recalls: dict[str, 
     for name, by_tool in results.items():
         ours, peer = by_tool["unbend"], by_tool["peer"]
         gaps = [ours.get(score, np.nan) - peer.get(score, np.nan) for score in SCORES[1:]]
-        leads = [peer.get(time, np.nan) / ours.get(time, np.nan) for time in ("seconds", "held")]
+        leads = [peer["seconds"] / ours.get(time, np.nan) for time in ("seconds", "held")]
         lines.append((name, [*leads, recalls[name], ours["recall"] / peer["recall"], *gaps]))
     means = np.ma.masked_invalid([values for _, values in lines]).mean(axis=0).filled(np.nan)
     for name, (lead, held, found, ratio, *gaps) in [*lines, ("mean", means)]:

@@ -148,7 +148,7 @@ def run(setup: Setup) -> None:
         without_avx512(measure, tool, _UMAP_CELLS + _SLOW_CELLS) or {} for tool in tools.NAMES[:2]
     )
     peers = {key: min(peers[key], held.get(key, np.inf)) for key in peers}
-    ratios = _ratios(ours, peers), _ratios(ours_held, held)
+    ratios = _ratios(ours, peers), _ratios(ours_held, peers)
     columns = "unbend, s", "peer, s", "ratio", "ratio without AVX-512"
     heading("The grid", "method", "data", "call", *columns)
     for key in sorted(ours, key=lambda key: ratios[0].get(key, np.inf)):
