@@ -53,7 +53,7 @@ def _spare_imports(arguments: list[str]) -> None:
 
 
 def run_as_process(main: Callable[[], int]) -> int:
-    status = None
+    status: int | None = None
 
     @atexit.register  # before the libraries register theirs, so it runs after them
     def leave_without_unloading() -> None:
