@@ -68,4 +68,5 @@ def run_as_process(main: Callable[[], int]) -> int:
             signal.signal(number, _terminate)
     _spare_imports(sys.argv[1:])
     status = main()
+    gc.freeze()  # a failure exits in the usual way, which would search all objects for garbage
     return status
