@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     with replacing(arguments.output) as file:
         digits, labels = load_digits(return_X_y=True)
         roll, sheet = swiss_roll(_ROLL_ROWS)
-        print("Loading kernels. The first run compiles them, in a few seconds.", flush=True)
+        print("Loading kernels. The first run compiles them, which takes a while.", flush=True)
         for X in digits, roll:
             UMAP().fit(X[:_WARM_UP_ROWS])
         digit_map, digit_title = _map("Digits", digits, labels, None)
